@@ -1,0 +1,66 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { serve } from './requests.js';
+import { Instance } from './storage.js';
+
+export interface TdsServerOptions {
+  /** A free port by default. */
+  port?: number;
+  /** The password of `sa`; random by default. */
+  password?: string;
+  /** The database that exists beside `master` and `tempdb`, and that `url` names. */
+  database?: string;
+  /** Whether a reset that ends a transaction tells the client so. Clients must cope with both. Default true. */
+  resetSendsRollback?: boolean;
+}
+
+export interface TdsServer {
+  readonly url: string;
+  readonly host: string;
+  readonly port: number;
+  /** Batches, procedure calls, transaction requests and bulk loads received so far: one per round trip. */
+  requestCount(): number;
+  /** Drops every session and stops listening. Committed data and the port are kept for `start`. */
+  halt(): Promise<void>;
+  start(): Promise<void>;
+  restart(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** Starts an in-memory stand-in for SQL Server that speaks TDS 7.4 and a subset of T-SQL. */
+export async function startTdsServer(options: TdsServerOptions = {}): Promise<TdsServer> {
+  const { database = 'pool_test', password = randomBytes(12).toString('hex') } = options;
+  const instance = new Instance(database, password, options.resetSendsRollback ?? true);
+  const host = '127.0.0.1';
+  let port = options.port ?? 0;
+  const sockets = new Set<Socket>();
+  const listener = createServer({ noDelay: true }, (socket) => {
+    sockets.add(socket);
+    socket.on('close', () => sockets.delete(socket));
+    serve(socket, instance);
+  });
+
+  async function start(): Promise<void> {
+    if (listener.listening) return;
+    await once(listener.listen(port, host), 'listening');
+    port = (listener.address() as AddressInfo).port;
+  }
+
+  async function halt(): Promise<void> {
+    const closed = new Promise((resolve) => listener.close(resolve));
+    await Promise.all([closed, ...[...sockets].map((socket) => once(socket.destroy(), 'close'))]);
+  }
+
+  await start();
+  return {
+    url: `mssql://sa:${encodeURIComponent(password)}@${host}:${port}/${encodeURIComponent(database)}?encrypt=false`,
+    host,
+    port,
+    requestCount: () => instance.requestCount,
+    halt,
+    start,
+    restart: () => halt().then(start),
+    stop: halt,
+  };
+}

@@ -1,0 +1,49 @@
+import type { Socket } from 'node:net';
+import { SqlError } from './errors.js';
+import { replyPacket, sized, text } from './framing.js';
+import { Change, Reply } from './reply.js';
+import { Session } from './session.js';
+import type { Instance } from './storage.js';
+import { COLLATION } from './wire-types.js';
+
+const SERVER_VERSION = [16, 0, 0, 0];
+const TDS_7_4 = [0x74, 0, 0, 4];
+const ENCRYPTION_NOT_SUPPORTED = 2;
+
+export function prelogin(socket: Socket): void {
+  // Each option is a token, an offset and a length: VERSION, then ENCRYPTION.
+  const options = [0, 0, 11, 0, 6, 1, 0, 17, 0, 1, 0xff];
+  socket.write(
+    replyPacket(Buffer.from([...options, ...SERVER_VERSION, 0, 0, ENCRYPTION_NOT_SUPPORTED]), true),
+  );
+}
+
+/** Answers a LOGIN7 message. A refusal closes the socket. */
+export function login(socket: Socket, instance: Instance, body: Buffer): Session | undefined {
+  const bytesAt = (at: number): Buffer =>
+    body.subarray(body.readUInt16LE(at)).subarray(0, body.readUInt16LE(at + 2) * 2);
+  const textAt = (at: number): string => bytesAt(at).toString('utf16le');
+  const password = Buffer.from(bytesAt(44).map((byte) => ((byte ^ 0xa5) << 4) | ((byte ^ 0xa5) >> 4)));
+  const [user, programName, databaseName] = [textAt(40), textAt(48), textAt(68) || 'master'];
+  const authenticated = user.toLowerCase() === 'sa' && password.toString('utf16le') === instance.password;
+  const database = instance.databases.get(databaseName.toLowerCase());
+
+  if (!authenticated || !database) {
+    const refusal = new Reply(socket);
+    const message = `Cannot open database "${databaseName}" requested by the login. The login failed.`;
+    if (authenticated) refusal.error(new SqlError(4060, message, 'batch', 11));
+    refusal.error(new SqlError(18456, `Login failed for user '${user}'.`, 'batch', 14));
+    refusal.end();
+    socket.end();
+    return undefined;
+  }
+  const session = new Session(instance, socket, database, programName);
+  session.use(database);
+  session.reply.change(Change.collation, sized(COLLATION, 1), text(''));
+  session.reply.token(
+    0xad,
+    sized(Buffer.from([1, ...TDS_7_4, ...text('Microsoft SQL Server'), ...SERVER_VERSION]), 2),
+  );
+  session.reply.end();
+  return session;
+}

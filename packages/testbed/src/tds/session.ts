@@ -1,0 +1,179 @@
+import { EventEmitter, once } from 'node:events';
+import type { Socket } from 'node:net';
+import { SqlError } from './errors.js';
+import { integer, sized, text } from './framing.js';
+import { Change, Reply } from './reply.js';
+import type { Database, Instance, Table } from './storage.js';
+import type { Procedure } from './tsql/execution.js';
+import type { Typed } from './values.js';
+
+/** SET options by lower-case name, as a login or a reset leaves them. ON is 1. */
+const DEFAULT_OPTIONS = {
+  isolation: 2,
+  lock_timeout: -1,
+  datefirst: 7,
+  textsize: -1,
+  xact_abort: 0,
+  implicit_transactions: 0,
+  nocount: 0,
+};
+export type Options = typeof DEFAULT_OPTIONS;
+
+export interface AppLock {
+  resource: string;
+  mode: string;
+  owner: string;
+}
+
+export class Session {
+  readonly id: number;
+  database: Database;
+  options = { ...DEFAULT_OPTIONS };
+  /** One level per running procedure; a temporary table dies with the level that made it. */
+  temporaryTables = [new Map<string, Table>()];
+  readonly context = new Map<string, Typed & { readOnly: boolean }>();
+  readonly prepared = new Map<number, Procedure>();
+  appLocks: AppLock[] = [];
+  /** Set by INSERT BULK for the data that follows it. */
+  bulkTarget: { table: Table; columns: string[] } | undefined;
+  rowCount = 0;
+  transactionCount = 0;
+  /** Changes not yet committed, oldest first. */
+  readonly log: { undo: () => unknown; commit?: () => unknown }[] = [];
+  /** The latest request's reply, and the signal that cancels it. */
+  reply: Reply;
+  signal = AbortSignal.abort();
+  busy = false;
+
+  private transactionName = '';
+  private savepoints: { name: string; mark: number }[] = [];
+  private descriptor = integer(0, 8);
+  private blockedBy: Session | undefined;
+  private readonly events = new EventEmitter().setMaxListeners(0);
+
+  constructor(
+    readonly instance: Instance,
+    private readonly socket: Socket,
+    private readonly home: Database,
+    readonly programName: string,
+  ) {
+    this.id = instance.nextSessionId++;
+    this.database = home;
+    this.reply = new Reply(socket);
+    instance.sessions.set(this.id, this);
+  }
+
+  use(database: Database): void {
+    this.reply.change(Change.database, text(database.name), text(this.database.name));
+    this.database = database;
+  }
+
+  begin(name = ''): void {
+    if (this.transactionCount++ > 0) return;
+    this.transactionName = name;
+    this.descriptor = integer(this.instance.nextObjectId++, 8);
+    this.reply.change(Change.begin, sized(this.descriptor, 1), text(''));
+  }
+
+  /** Called by every statement that touches a table. */
+  beginImplicitly(): void {
+    if (this.options.implicit_transactions && this.transactionCount === 0) this.begin();
+  }
+
+  commit(): void {
+    this.requireTransaction(3902, 'COMMIT');
+    if (--this.transactionCount > 0) return;
+    this.autocommit();
+    this.endTransaction(Change.commit);
+  }
+
+  autocommit(): void {
+    if (this.transactionCount > 0 || this.log.length === 0) return;
+    for (const change of this.log.splice(0)) change.commit?.();
+    this.wakeWaiters();
+  }
+
+  save(name: string): void {
+    this.requireTransaction(628, 'SAVE');
+    this.savepoints.push({ name, mark: this.log.length });
+  }
+
+  rollback(name = ''): void {
+    this.requireTransaction(3903, 'ROLLBACK');
+    const savepoint = this.savepoints.findLast((candidate) => candidate.name === name);
+    if (savepoint) {
+      this.savepoints.length = this.savepoints.indexOf(savepoint) + 1;
+      this.undo(savepoint.mark);
+    } else if (name === '' || name === this.transactionName) this.abortTransaction();
+    else
+      throw new SqlError(
+        6401,
+        `Cannot roll back ${name}. No transaction or savepoint of that name was found.`,
+      );
+  }
+
+  abortTransaction(announce = true): void {
+    this.undo(0);
+    if (this.transactionCount > 0) this.endTransaction(announce ? Change.rollback : undefined);
+  }
+
+  undo(mark: number): void {
+    for (const change of this.log.splice(mark).reverse()) change.undo();
+    this.wakeWaiters();
+  }
+
+  /** Resolves true when `holder` may have released a lock, and false at the deadline. */
+  async waitFor(holder: Session, deadline: number): Promise<boolean> {
+    if (deadline <= performance.now()) return false;
+    for (let link: Session | undefined = holder; link; link = link.blockedBy) {
+      if (link !== this) continue;
+      const message = `Transaction (Process ID ${this.id}) was deadlocked on lock resources with another process and has been chosen as the deadlock victim. Rerun the transaction.`;
+      throw new SqlError(1205, message, 'transaction', 13);
+    }
+    const timer =
+      deadline < Infinity ? setTimeout(() => holder.wakeWaiters(), deadline - performance.now()) : undefined;
+    this.blockedBy = holder;
+    try {
+      await once(holder.events, 'unlock', { signal: this.signal });
+      return true;
+    } finally {
+      this.blockedBy = undefined;
+      clearTimeout(timer);
+    }
+  }
+
+  wakeWaiters(): void {
+    this.events.emit('unlock');
+  }
+
+  /** What RESETCONNECTION does. The isolation level survives it, as it does on SQL Server. */
+  reset(): void {
+    this.appLocks = [];
+    this.abortTransaction(this.instance.resetSendsRollback);
+    this.options = { ...DEFAULT_OPTIONS, isolation: this.options.isolation };
+    this.temporaryTables = [new Map<string, Table>()];
+    this.context.clear();
+    this.prepared.clear();
+    if (this.database !== this.home) this.use(this.home);
+    this.reply.change(Change.reset, text(''), text(''));
+  }
+
+  kill(): void {
+    this.socket.destroy();
+    this.instance.sessions.delete(this.id);
+    this.abortTransaction(false);
+  }
+
+  private requireTransaction(number: number, verb: string): void {
+    if (this.transactionCount > 0) return;
+    throw new SqlError(number, `The ${verb} TRANSACTION request has no corresponding BEGIN TRANSACTION.`);
+  }
+
+  private endTransaction(announcement: number | undefined): void {
+    this.transactionCount = 0;
+    this.savepoints = [];
+    this.appLocks = this.appLocks.filter(({ owner }) => owner === 'session');
+    this.wakeWaiters();
+    if (announcement) this.reply.change(announcement, text(''), sized(this.descriptor, 1));
+  }
+}

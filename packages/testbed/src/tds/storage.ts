@@ -1,0 +1,136 @@
+import { SqlError } from './errors.js';
+import type { Session } from './session.js';
+import type { Procedure } from './tsql/execution.js';
+import { compare, convert, sortKey, toText, type Column, type Typed, type Value } from './values.js';
+
+export interface Database {
+  id: number;
+  name: string;
+  readOnly: boolean;
+  /** Both are keyed by lower-case name, as `Instance.databases` is. */
+  tables: Map<string, Table>;
+  procedures: Map<string, Procedure>;
+}
+
+/** What outlives a session. */
+export class Instance {
+  readonly databases = new Map<string, Database>();
+  readonly sessions = new Map<number, Session>();
+  requestCount = 0;
+  nextSessionId = 51;
+  nextObjectId = 1;
+
+  constructor(
+    database: string,
+    readonly password: string,
+    readonly resetSendsRollback: boolean,
+  ) {
+    for (const name of ['master', 'tempdb', database]) this.addDatabase(name);
+  }
+
+  addDatabase(name: string): void {
+    const database = {
+      id: this.nextObjectId++,
+      name,
+      readOnly: false,
+      tables: new Map(),
+      procedures: new Map(),
+    };
+    this.databases.set(name.toLowerCase(), database);
+  }
+
+  database(name: string): Database {
+    const database = this.databases.get(name.toLowerCase());
+    if (!database) throw new SqlError(911, `Database '${name}' does not exist.`, 'scope');
+    return database;
+  }
+}
+
+/** Thrown on meeting another session's lock. The statement is undone, waits, and starts again. */
+export class Blocked extends Error {
+  constructor(readonly holder: Session) {
+    super(`Blocked by session ${holder.id}`);
+  }
+}
+
+export interface TableColumn extends Column {
+  nullable: boolean;
+}
+export type LockedRows = 'wait' | 'skip' | 'read';
+
+interface Slot {
+  /** Absent once deleted. */
+  row?: Value[];
+  /** Holds the row's exclusive lock until its transaction ends. */
+  writer?: Session;
+}
+
+export class Table {
+  private readonly slots = new Map<string, Slot>();
+  private readonly keys = new WeakMap<Value[], string>();
+  private nextRowId = 0;
+
+  constructor(
+    readonly id: number,
+    readonly name: string,
+    readonly columns: TableColumn[],
+    readonly primaryKey: number[],
+  ) {}
+
+  /** A seek on the key meets only the locks of matching rows; a scan meets them all. */
+  read(session: Session, matches: (row: Value[]) => boolean, isSeek: boolean, locked: LockedRows): Value[][] {
+    const rows = [];
+    for (const { row, writer } of this.slots.values()) {
+      if (writer && writer !== session && locked !== 'read') {
+        if (locked === 'wait' && (!isSeek || !row || matches(row))) throw new Blocked(writer);
+      } else if (row && matches(row)) rows.push(row);
+    }
+    return rows.sort((a, b) =>
+      this.primaryKey.reduce((order, at) => order || compare(a[at] ?? null, b[at] ?? null), 0),
+    );
+  }
+
+  insert(session: Session, cells: (Typed | undefined)[]): void {
+    const row = this.columns.map(({ name, type, nullable }, at) => {
+      const { value = null, type: from = type } = cells[at] ?? {};
+      if (value === null && !nullable) {
+        throw new SqlError(515, `Cannot insert the value NULL into column '${name}', table '${this.name}'.`);
+      }
+      if (
+        (typeof value === 'string' || Buffer.isBuffer(value)) &&
+        type.name === from.name &&
+        value.length > type.size
+      ) {
+        throw new SqlError(
+          2628,
+          `String or binary data would be truncated in table '${this.name}', column '${name}'.`,
+        );
+      }
+      return convert(value, from, type);
+    });
+    const keyParts = this.primaryKey.map((at) => String(sortKey(row[at] ?? null)));
+    const key = JSON.stringify(keyParts.length > 0 ? keyParts : this.nextRowId++);
+    const taken = this.slots.get(key);
+    if (taken?.writer && taken.writer !== session) throw new Blocked(taken.writer);
+    if (taken?.row) {
+      const shown = this.columns.flatMap(({ type }, at) =>
+        this.primaryKey.includes(at) ? toText({ type, value: row[at] ?? null }) : [],
+      );
+      const message = `Violation of PRIMARY KEY constraint 'PK_${this.name}'. Cannot insert duplicate key in object 'dbo.${this.name}'. The duplicate key value is (${shown.join(', ')}).`;
+      throw new SqlError(2627, message, 'statement', 14);
+    }
+    this.keys.set(row, key);
+    this.write(session, key, row);
+  }
+
+  delete(session: Session, row: Value[]): void {
+    this.write(session, this.keys.get(row) ?? '', undefined);
+  }
+
+  private write(session: Session, key: string, row: Value[] | undefined): void {
+    const put = (slot?: Slot) => (slot ? this.slots.set(key, slot) : this.slots.delete(key));
+    const before = this.slots.get(key);
+    put({ row, writer: session });
+    session.log.push({ undo: () => put(before), commit: () => put(row && { row }) });
+  }
+}

@@ -1,0 +1,105 @@
+import { setImmediate } from 'node:timers/promises';
+import {
+  parseAlterDatabase,
+  parseCreateDatabase,
+  parseCreateTable,
+  parseDrop,
+  parseDropDatabase,
+} from './definitions.js';
+import { atomic, attempt, runAll, type Action, type Frame, type Statement } from './execution.js';
+import { evaluate, parseCondition, parseValue, type Expression } from './expressions.js';
+import { parseCreateProcedure, parseExecute } from './procedures.js';
+import { parseSelect } from './queries.js';
+import {
+  parseDeclare,
+  parseKill,
+  parseRaiseError,
+  parseSet,
+  parseThrow,
+  parseTransaction,
+  parseUse,
+  parseWaitFor,
+} from './session-statements.js';
+import { Tokens } from './tokens.js';
+import { parseDelete, parseInsert, parseInsertBulk, parseUpdate } from './writes.js';
+
+function parseAction(tokens: Tokens): Action {
+  // To add a statement, list its opening words here, before any entry that is a prefix of them.
+  const parsers: Record<string, (tokens: Tokens) => Action> = {
+    select: parseSelect,
+    'insert bulk': parseInsertBulk,
+    insert: parseInsert,
+    update: parseUpdate,
+    delete: parseDelete,
+    'create table': parseCreateTable,
+    'create database': parseCreateDatabase,
+    'create procedure': () => parseCreateProcedure(tokens, false),
+    'create proc': () => parseCreateProcedure(tokens, false),
+    'create or alter procedure': () => parseCreateProcedure(tokens, true),
+    'drop table': () => parseDrop(tokens, 'table'),
+    'drop procedure': () => parseDrop(tokens, 'procedure'),
+    'drop database': parseDropDatabase,
+    'alter database': parseAlterDatabase,
+    begin: () => parseTransaction(tokens, 'begin'),
+    commit: () => parseTransaction(tokens, 'commit'),
+    rollback: () => parseTransaction(tokens, 'rollback'),
+    save: () => parseTransaction(tokens, 'save'),
+    set: parseSet,
+    declare: parseDeclare,
+    use: parseUse,
+    'waitfor delay': parseWaitFor,
+    kill: parseKill,
+    throw: parseThrow,
+    raiserror: parseRaiseError,
+    return: parseReturn,
+  };
+  return parsers[tokens.expect(...Object.keys(parsers))]?.(tokens) ?? tokens.fail();
+}
+
+function parseReturn(tokens: Tokens): Action {
+  const status = tokens.seesValue() || tokens.sees('(') ? parseValue(tokens) : undefined;
+  return (frame) => {
+    frame.status = status ? Number(evaluate(frame, status).value) : 0;
+  };
+}
+
+const holds = (frame: Frame, condition: Expression): Promise<boolean> =>
+  attempt(frame.session, () => evaluate(frame, condition).value === 1n);
+
+function parseStatement(tokens: Tokens): Statement {
+  if (tokens.accept('exec', 'execute')) return parseExecute(tokens);
+  if (tokens.accept('if')) {
+    const [condition, consequence] = [parseCondition(tokens), parseStatement(tokens)];
+    const alternative = tokens.accept('else', '; else') ? parseStatement(tokens) : undefined;
+    return async (frame) => ((await holds(frame, condition)) ? consequence(frame) : alternative?.(frame));
+  }
+  if (tokens.accept('while')) {
+    const [condition, body] = [parseCondition(tokens), parseStatement(tokens)];
+    return async (frame) => {
+      while (frame.status === undefined && (await holds(frame, condition))) {
+        await runAll(frame, [body]);
+        await setImmediate();
+      }
+    };
+  }
+  if (!tokens.sees('begin tran') && !tokens.sees('begin transaction') && tokens.accept('begin')) {
+    const block = parseStatements(tokens);
+    tokens.expect('end');
+    return (frame) => runAll(frame, block);
+  }
+  return atomic(parseAction(tokens));
+}
+
+export function parseStatements(tokens: Tokens): Statement[] {
+  const statements = [];
+  while (!tokens.finished && !tokens.sees('end'))
+    if (!tokens.accept(';')) statements.push(parseStatement(tokens));
+  return statements;
+}
+
+/** The whole text is parsed before any of it runs, so a syntax error anywhere means that nothing does. */
+export function parseBatch(source: string): Statement[] {
+  const tokens = new Tokens(source);
+  const statements = parseStatements(tokens);
+  return tokens.finished ? statements : tokens.fail();
+}
