@@ -88,8 +88,10 @@ const HANDLERS: Partial<Record<number, (session: Session, body: Reader) => Promi
 };
 
 async function answer(session: Session, { type, body, reset, ignore }: Message): Promise<void> {
-  if (type === Type.attention) return session.reply.done(Done.batch, undefined, Status.attention);
-  if (ignore) return session.reply.done(Done.batch, undefined, Status.error);
+  if (type === Type.attention || ignore) {
+    session.reply.done(Done.batch, undefined, type === Type.attention ? Status.attention : Status.error);
+    return;
+  }
   try {
     const handler = HANDLERS[type];
     if (!handler) throw unsupported(`messages of type ${type}`);

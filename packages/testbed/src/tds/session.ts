@@ -158,6 +158,12 @@ export class Session {
     this.reply.change(Change.reset, text(''), text(''));
   }
 
+  /** A socket's `close` event comes a turn late, and a killed batch must not run on until then. */
+  throwIfStopped(): void {
+    this.signal.throwIfAborted();
+    if (this.socket.destroyed) throw new Error('The session has ended');
+  }
+
   kill(): void {
     this.socket.destroy();
     this.instance.sessions.delete(this.id);

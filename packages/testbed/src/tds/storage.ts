@@ -59,8 +59,8 @@ export interface TableColumn extends Column {
 export type LockedRows = 'wait' | 'skip' | 'read';
 
 interface Slot {
-  /** Absent once deleted. */
-  row?: Value[];
+  row: Value[];
+  deleted?: boolean;
   /** Holds the row's exclusive lock until its transaction ends. */
   writer?: Session;
 }
@@ -80,10 +80,10 @@ export class Table {
   /** A seek on the key meets only the locks of matching rows; a scan meets them all. */
   read(session: Session, matches: (row: Value[]) => boolean, isSeek: boolean, locked: LockedRows): Value[][] {
     const rows = [];
-    for (const { row, writer } of this.slots.values()) {
+    for (const { row, deleted, writer } of this.slots.values()) {
       if (writer && writer !== session && locked !== 'read') {
-        if (locked === 'wait' && (!isSeek || !row || matches(row))) throw new Blocked(writer);
-      } else if (row && matches(row)) rows.push(row);
+        if (locked === 'wait' && (!isSeek || matches(row))) throw new Blocked(writer);
+      } else if (!deleted && matches(row)) rows.push(row);
     }
     return rows.sort((a, b) =>
       this.primaryKey.reduce((order, at) => order || compare(a[at] ?? null, b[at] ?? null), 0),
@@ -112,7 +112,7 @@ export class Table {
     const key = JSON.stringify(keyParts.length > 0 ? keyParts : this.nextRowId++);
     const taken = this.slots.get(key);
     if (taken?.writer && taken.writer !== session) throw new Blocked(taken.writer);
-    if (taken?.row) {
+    if (taken && !taken.deleted) {
       const shown = this.columns.flatMap(({ type }, at) =>
         this.primaryKey.includes(at) ? toText({ type, value: row[at] ?? null }) : [],
       );
@@ -120,17 +120,17 @@ export class Table {
       throw new SqlError(2627, message, 'statement', 14);
     }
     this.keys.set(row, key);
-    this.write(session, key, row);
+    this.write(session, key, row, false);
   }
 
   delete(session: Session, row: Value[]): void {
-    this.write(session, this.keys.get(row) ?? '', undefined);
+    this.write(session, this.keys.get(row) ?? '', row, true);
   }
 
-  private write(session: Session, key: string, row: Value[] | undefined): void {
+  private write(session: Session, key: string, row: Value[], deleted: boolean): void {
     const put = (slot?: Slot) => (slot ? this.slots.set(key, slot) : this.slots.delete(key));
     const before = this.slots.get(key);
-    put({ row, writer: session });
-    session.log.push({ undo: () => put(before), commit: () => put(row && { row }) });
+    put({ row, deleted, writer: session });
+    session.log.push({ undo: () => put(before), commit: () => put(deleted ? undefined : { row }) });
   }
 }

@@ -21,6 +21,8 @@ export interface SqlType {
   /** A length (Infinity for `max`), or a number of digits. */
   size: number;
   scale: number;
+  /** A varchar, which differs from nvarchar here only in how it reads bytes. */
+  narrow?: boolean;
 }
 /** Every exact number, `bit` and `decimal` included, is a bigint scaled by its type. A number is a float. */
 export type Value = null | bigint | number | string | Buffer | Date;
@@ -104,6 +106,7 @@ export function checkRange(value: bigint, type: SqlType): bigint {
 
 export function convert(value: Value, from: SqlType, to: SqlType): Value {
   if (value === null) return null;
+  if (to.narrow && Buffer.isBuffer(value)) return value.toString('latin1').slice(0, to.size);
   if (to.name === 'nvarchar') return toText({ type: from, value }).slice(0, to.size);
   if (to.name === 'datetime' || to.name === 'datetime2') {
     if (value instanceof Date) return value;

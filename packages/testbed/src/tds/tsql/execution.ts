@@ -46,7 +46,7 @@ export async function attempt<T>(session: Session, work: () => T): Promise<Await
     for (;;) {
       const mark = session.log.length;
       try {
-        session.signal.throwIfAborted();
+        session.throwIfStopped();
         const result = work();
         session.autocommit();
         return await result;

@@ -20,14 +20,18 @@ import { Tokens } from './tokens.js';
 
 const NAME = sqlType('nvarchar', 128);
 
-function objectId(session: Session, name: string): number | undefined {
+function objectId(session: Session, name: string, kind = ''): number | undefined {
   const path = new Tokens(name).path();
   // A temporary table is found only by way of tempdb.
   if (path[0].startsWith('#') && (path[2] ?? session.database.name).toLowerCase() !== 'tempdb')
     return undefined;
   const { database, key } = locate(session, path);
   const procedureNumber = [...database.procedures.keys()].indexOf(key);
-  return findTable(session, path)?.id ?? (procedureNumber < 0 ? undefined : 1_000_000 + procedureNumber);
+  const ids: Partial<Record<string, number>> = {
+    U: findTable(session, path)?.id,
+    P: procedureNumber < 0 ? undefined : 1_000_000 + procedureNumber,
+  };
+  return kind ? ids[kind.toUpperCase()] : (ids.U ?? ids.P);
 }
 
 function databaseProperty({ instance }: Session, name: string, property: string): string | undefined {

@@ -145,7 +145,9 @@ function parseArgument(tokens: Tokens) {
 export function parseExecute(tokens: Tokens): Statement {
   if (tokens.sees('(')) {
     const source = tokens.parenthesized(() => parseValue(tokens));
-    return async (frame) => void (await compile(evaluate(frame, source))(frame.session, []));
+    return async (frame) => {
+      await compile(evaluate(frame, source))(frame.session, []);
+    };
   }
   const [statusTo, path] = [parseTarget(tokens), tokens.path()];
   const given = tokens.seesValue() ? tokens.list(() => parseArgument(tokens)) : [];

@@ -138,7 +138,9 @@ export class Tokens {
     const [size, scale] = this.sees('(')
       ? this.parenthesized(() => this.list(() => (this.accept('max') ? Infinity : this.integer())))
       : [];
-    if (name === 'nvarchar' || name === 'varchar') return sqlType('nvarchar', size ?? defaultLength);
+    if (name === 'nvarchar' || name === 'varchar') {
+      return { ...sqlType('nvarchar', size ?? defaultLength), narrow: name === 'varchar' };
+    }
     if (name === 'varbinary') return sqlType(name, size ?? defaultLength);
     if (name === 'decimal' || name === 'numeric') return sqlType('decimal', size ?? 18, scale);
     if (name === 'datetime2') return sqlType(name, Infinity, size ?? 7);
