@@ -16,6 +16,7 @@ export default defineConfig({
   oxc: { target: 'node20' },
   test: {
     include: ['{packages,examples}/*/test/**/*.test.ts'],
+    globalSetup: [resolve(root, 'packages/testbed/src/global-setup.ts')],
     testTimeout: 30_000,
     hookTimeout: 300_000,
   },
