@@ -20,7 +20,9 @@ export async function createCertificates(directory: string): Promise<void> {
     run(
       'openssl',
       [
-        ...'req -x509 -config /dev/null -nodes -days 30 -newkey ec -pkeyopt ec_paramgen_curve:P-256'.split(' '),
+        ...'req -x509 -config /dev/null -nodes -days 30 -newkey ec -pkeyopt ec_paramgen_curve:P-256'.split(
+          ' ',
+        ),
         ...['-subj', `/CN=${subject}`, '-keyout', `${name}.key`, '-out', `${name}.crt`],
         ...extensions.flatMap((extension) => ['-addext', extension]),
         ...signer,

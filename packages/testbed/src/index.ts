@@ -6,3 +6,4 @@ export { startPgBouncer, type PgBouncerOptions } from './pgbouncer.js';
 export { startPostgres, type PostgresServer } from './postgres.js';
 export type { HaltOptions, Server, ServerOptions, Settings } from './server.js';
 export { closeSharedDatabases, sharedDatabase } from './shared-database.js';
+export * from './tds/index.js';

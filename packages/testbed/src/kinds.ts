@@ -5,7 +5,7 @@ export const startByKind = {
   postgres: () => startPostgres(),
   mysql: () => startMysql({ flavor: 'mysql' }),
   mariadb: () => startMysql({ flavor: 'mariadb' }),
-  mssql: (): Promise<never> => Promise.reject(new Error('Set MSSQL_URL to the URL of a SQL Server')),
+  mssql: async () => (await import('./tds/index.js')).startTdsServer(),
 };
 
 export type ServerKind = keyof typeof startByKind;

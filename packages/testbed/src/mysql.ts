@@ -8,7 +8,14 @@ import { freePort } from './free-port.js';
 import { serverProgram } from './programs.js';
 import { run } from './run.js';
 import { Sandbox } from './sandbox.js';
-import { HOST, listenAddresses, startServer, type Server, type ServerOptions, type Settings } from './server.js';
+import {
+  HOST,
+  listenAddresses,
+  startServer,
+  type Server,
+  type ServerOptions,
+  type Settings,
+} from './server.js';
 
 export type MysqlFlavor = 'mysql' | 'mariadb';
 
@@ -17,6 +24,7 @@ export interface MysqlOptions extends ServerOptions {
   flavor?: MysqlFlavor;
 }
 
+/** Its URL may already have a query string: add to it through `URL.searchParams`. */
 export interface MysqlServer extends Server, Partial<Authorities> {
   readonly flavor: MysqlFlavor;
 }
@@ -52,6 +60,9 @@ const SETTINGS: Record<MysqlFlavor, Settings> = {
 
 // Left alone, MySQL offers TLS with a certificate of its own making.
 const NO_TLS: Record<MysqlFlavor, Settings> = { mysql: { tls_version: '' }, mariadb: { ssl: false } };
+
+// Without TLS, MySQL's default authentication needs the server's key, which clients fetch only if told to.
+const URL_PARAMETERS: Record<MysqlFlavor, string> = { mysql: '?allowPublicKeyRetrieval=true', mariadb: '' };
 
 export function mysqlFlavor(): MysqlFlavor {
   const flavor = process.env.MYSQL_FLAVOR?.trim().toLowerCase() || 'mysql';
@@ -89,7 +100,7 @@ export async function startMysql(options: MysqlOptions = {}): Promise<MysqlServe
         ...options.settings,
       }),
       haltSignal: 'SIGTERM',
-      url: `mysql://root:${password}@${HOST}:${port}/test`,
+      url: `mysql://root:${password}@${HOST}:${port}/test${URL_PARAMETERS[flavor]}`,
       socketPath,
     });
     await writeFile(sandbox.path('init.sql'), ''); // a restart must not undo what a test has changed
@@ -117,7 +128,10 @@ function commandLine(settings: Settings): string[] {
 /** An initialised data folder for this build of the server. Copying one is far quicker than making one. */
 export async function dataTemplate(flavor: MysqlFlavor, program: string): Promise<string> {
   const build = (await run(program, ['--version'])) + JSON.stringify(SETTINGS[flavor]);
-  const datadir = join(CACHE, `${flavor}-data-${createHash('sha256').update(build).digest('hex').slice(0, 8)}`);
+  const datadir = join(
+    CACHE,
+    `${flavor}-data-${createHash('sha256').update(build).digest('hex').slice(0, 8)}`,
+  );
   const args = commandLine({ ...SETTINGS[flavor], datadir });
   await buildOnce(datadir, () =>
     flavor === 'mysql'

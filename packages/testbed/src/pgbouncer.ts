@@ -27,7 +27,10 @@ export async function startPgBouncer(
   const sandbox = new Sandbox(unprivileged);
   return sandbox.setUp(async () => {
     const port = await freePort();
-    await writeFile(sandbox.path('users'), `${quoted(user)} ${quoted(decodeURIComponent(target.password))}\n`);
+    await writeFile(
+      sandbox.path('users'),
+      `${quoted(user)} ${quoted(decodeURIComponent(target.password))}\n`,
+    );
     await writeFile(
       sandbox.path('pgbouncer.ini'),
       `[databases]

@@ -7,7 +7,14 @@ import { authoritiesIn, createCertificates, type Authorities } from './certifica
 import { freePort } from './free-port.js';
 import { serverProgram } from './programs.js';
 import { Sandbox } from './sandbox.js';
-import { HOST, listenAddresses, startServer, type Server, type ServerOptions, type Settings } from './server.js';
+import {
+  HOST,
+  listenAddresses,
+  startServer,
+  type Server,
+  type ServerOptions,
+  type Settings,
+} from './server.js';
 import { waitUntil } from './wait-until.js';
 
 export interface PostgresServer extends Server, Partial<Authorities> {
@@ -62,7 +69,10 @@ export async function startPostgres(options: ServerOptions = {}): Promise<Postgr
   });
 }
 
-function startNode(cluster: Cluster, createData: (sandbox: Sandbox) => Promise<void>): Promise<PostgresServer> {
+function startNode(
+  cluster: Cluster,
+  createData: (sandbox: Sandbox) => Promise<void>,
+): Promise<PostgresServer> {
   const { program, password, options } = cluster;
   const sandbox = new Sandbox(unprivileged, 'SIGQUIT');
   return sandbox.setUp(async () => {
@@ -84,7 +94,13 @@ function startNode(cluster: Cluster, createData: (sandbox: Sandbox) => Promise<v
       startReplica: () =>
         startNode(cluster, async (replica) => {
           await replica.run(join(dirname(program), 'pg_basebackup'), [
-            ...[`--dbname=${url}`, '--pgdata=data', '--write-recovery-conf', '--checkpoint=fast', '--no-sync'],
+            ...[
+              `--dbname=${url}`,
+              '--pgdata=data',
+              '--write-recovery-conf',
+              '--checkpoint=fast',
+              '--no-sync',
+            ],
           ]);
           if (options.tls) await cp(sandbox.path('tls'), replica.path('tls'), { recursive: true });
         }),

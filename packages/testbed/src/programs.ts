@@ -26,7 +26,11 @@ const RECIPES = {
     debian: ['postgresql'],
   },
   mysql: { program: 'mysqld', version: /Ver 8\.4\./, conda: 'mysql-server=8.4' },
-  mariadb: { program: 'mariadbd', version: /MariaDB/, debian: ['mariadb-server-core', 'mariadb-client-core'] },
+  mariadb: {
+    program: 'mariadbd',
+    version: /MariaDB/,
+    debian: ['mariadb-server-core', 'mariadb-client-core'],
+  },
   pgbouncer: { program: 'pgbouncer', version: /PgBouncer/, account: unprivileged, debian: ['pgbouncer'] },
 } satisfies Record<string, Recipe>;
 

@@ -55,7 +55,8 @@ export class Sandbox {
 
   /** Gives the server's account the files that this process wrote. */
   async handOver(): Promise<void> {
-    if (this.#account) await run('chown', ['-R', `${this.#account.uid}:${this.#account.gid}`, this.directory]);
+    if (this.#account)
+      await run('chown', ['-R', `${this.#account.uid}:${this.#account.gid}`, this.directory]);
   }
 
   /** Starts the server. It does not keep this process alive. */

@@ -19,7 +19,8 @@ export class SharedServers {
     await Promise.allSettled(this.#requests.splice(0));
     this.#urls.clear();
     const failures: unknown[] = [];
-    for (const cleanUp of this.#cleanUps.splice(0)) await cleanUp().catch((error: unknown) => failures.push(error));
+    for (const cleanUp of this.#cleanUps.splice(0))
+      await cleanUp().catch((error: unknown) => failures.push(error));
     if (failures.length > 0) throw new AggregateError(failures, 'Some test databases were left behind');
   }
 
