@@ -108,7 +108,7 @@ export async function startMysql(options: MysqlOptions = {}): Promise<MysqlServe
   });
 }
 
-/** Leaves root with a password, over the socket and over TCP, and no other way in. */
+/** Gives root a password, over the socket and over TCP. */
 function accountStatements(password: string): string {
   return `drop user if exists root@'127.0.0.1', root@'::1';
 alter user root@localhost identified by '${password}';

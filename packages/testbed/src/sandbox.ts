@@ -2,7 +2,7 @@ import { spawn, type ChildProcess, type ChildProcessByStdio } from 'node:child_p
 import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, chownSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Socket } from 'node:net';
+import type { Writable } from 'node:stream';
 import type { Account } from './account.js';
 import { run } from './run.js';
 
@@ -26,7 +26,7 @@ export class Sandbox {
   // Not TMPDIR: that may be closed to the server's account, or too long for a socket path.
   readonly directory = mkdtempSync('/tmp/pool-testbed-');
   readonly logFile = this.path('server.log');
-  readonly #janitor: ChildProcessByStdio<Socket, null, null>;
+  readonly #janitor: ChildProcessByStdio<Writable, null, null>;
   readonly #account: Account | undefined;
 
   constructor(
@@ -39,9 +39,8 @@ export class Sandbox {
       cwd: '/',
       detached: true,
       stdio: ['pipe', 'ignore', 'ignore'],
-    }) as ChildProcessByStdio<Socket, null, null>;
+    });
     this.#janitor.unref();
-    this.#janitor.stdin.unref();
   }
 
   path(...names: string[]): string {
