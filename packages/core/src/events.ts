@@ -1,0 +1,93 @@
+import { describeError } from './errors.js';
+import type { LeaseInfo } from './stats.js';
+
+export type EvictReason =
+  | 'lifetime'
+  | 'idle'
+  | 'surplus'
+  | 'soft-evict'
+  | 'requested'
+  | 'read-only'
+  | 'lost'
+  | 'fatal-error'
+  | 'probe-failed'
+  | 'reset-failed'
+  | 'set-up-failed'
+  | 'cancel-failed'
+  | 'released-busy'
+  | 'batch-stalled'
+  | 'connect-abandoned'
+  | 'reclaimed'
+  | 'pool-closed';
+
+interface EventDetails {
+  connect: { connectionId: number; durationMs: number };
+  connectFailed: { error: unknown; durationMs: number };
+  /** A connection is being closed. */
+  evict: { connectionId: number; reason: EvictReason; ageMs: number; error?: unknown };
+  /** A lease is overdue. It stays with its holder. */
+  leak: LeaseInfo;
+  leakReturned: LeaseInfo;
+  /** `close()` took a lease back. */
+  reclaim: LeaseInfo;
+  timeout: { error: Error };
+  reset: { connectionId: number };
+  batch: { size: number };
+  /** The pool has closed. */
+  close: object;
+}
+
+export type PoolEvents = { [E in keyof EventDetails]: EventDetails[E] & { pool: string } };
+export type PoolListener<E extends keyof PoolEvents> = (event: PoolEvents[E]) => unknown;
+
+/** Times each borrow. Unlike events, these hooks are on the acquire path. */
+export interface PoolObserver {
+  /** Runs in the caller's async context, and gives the function to call when the wait ends. */
+  acquiring(): (waitedMs: number, error?: unknown) => void;
+  released(heldMs: number): void;
+}
+
+/** Typed notifications. A listener that throws or rejects becomes a process warning. */
+export class Events {
+  readonly #pool: string;
+  readonly #listeners = new Map<string, readonly PoolListener<never>[]>();
+
+  constructor(pool: string) {
+    this.#pool = pool;
+  }
+
+  on<E extends keyof PoolEvents>(name: E, listener: PoolListener<E>): void {
+    this.#listeners.set(name, [...(this.#listeners.get(name) ?? []), listener]);
+  }
+
+  off<E extends keyof PoolEvents>(name: E, listener: PoolListener<E>): void {
+    const rest = this.#listeners.get(name)?.filter((other) => other !== listener);
+    if (rest?.length) this.#listeners.set(name, rest);
+    else this.#listeners.delete(name);
+  }
+
+  isHeard(name: keyof PoolEvents): boolean {
+    return this.#listeners.has(name);
+  }
+
+  /** Returns whether anybody listens. Listeners run a microtask later, never inside a change of state. */
+  emit<E extends keyof PoolEvents>(name: E, details: EventDetails[E]): boolean {
+    const listeners = this.#listeners.get(name);
+    if (listeners === undefined) return false;
+    const event = { pool: this.#pool, ...details } as never;
+    for (const listener of listeners) {
+      Promise.resolve(event)
+        .then(listener)
+        .catch((error: unknown) => this.hookFailed(`a "${name}" listener`, error));
+    }
+    return true;
+  }
+
+  hookFailed(hook: string, error: unknown): void {
+    this.warn('POOL_HOOK_FAILED', `${hook} threw: ${describeError(error)}`);
+  }
+
+  warn(code: string, message: string): void {
+    process.emitWarning(`Pool "${this.#pool}": ${message}`, { type: 'PoolWarning', code });
+  }
+}

@@ -1,0 +1,29 @@
+import type { QueryResult } from './driver.js';
+import type { CallOptions, TransactionOptions } from './options.js';
+import type { Sql } from './queries/sql.js';
+
+export interface QueryMethods {
+  query<Row = Record<string, unknown>>(query: Sql, options?: CallOptions): Promise<QueryResult<Row>>;
+  /** Takes the database's own placeholders. */
+  query<Row = Record<string, unknown>>(
+    text: string,
+    values?: readonly unknown[],
+    options?: CallOptions,
+  ): Promise<QueryResult<Row>>;
+}
+
+/** Statements on one connection: a lease, a transaction, or the session that `onConnect` sets up. */
+export interface Queryable<H = unknown> extends QueryMethods {
+  /** The driver's own API. It refuses work once the borrow has ended. */
+  readonly connection: H;
+  /** Commits if `work` resolves and rolls back if it rejects. Inside a transaction it is a savepoint. */
+  transaction<T>(work: (tx: Queryable<H>) => Promise<T> | T, options?: TransactionOptions): Promise<T>;
+}
+
+/** One borrow of one connection. */
+export interface Lease<H = unknown> extends Queryable<H>, Disposable, AsyncDisposable {
+  /** Hands the connection back. A second call does nothing. */
+  release(): void;
+  /** Ends the lease and closes its connection. */
+  evict(): void;
+}

@@ -1,0 +1,99 @@
+import type { Clock } from '../time/clock.js';
+import { Deadline } from '../time/deadline.js';
+import type { Waiter } from './waiter.js';
+
+export interface Expiry {
+  timeoutMs(): number;
+  /** Whether the waiter has a deadline of its own in place of the queue's. */
+  exempts(waiter: Waiter): boolean;
+  /** Gives the error for each waiter of one sweep. */
+  errors(): (waiter: Waiter) => Error;
+}
+
+/** Waiters in arrival order, under one timer. Every operation takes constant time. */
+export class WaitQueue {
+  size = 0;
+  first: Waiter | undefined = undefined;
+  #last: Waiter | undefined = undefined;
+  /** No waiter ahead of this one is under the queue's timeout. */
+  #nextToExpire: Waiter | undefined = undefined;
+  /** Left running when its waiter is served, so that a moving queue sets no timers. */
+  #deadline: Deadline | undefined = undefined;
+  readonly #clock: Clock;
+  readonly #expiry: Expiry;
+
+  constructor(clock: Clock, expiry: Expiry) {
+    this.#clock = clock;
+    this.#expiry = expiry;
+  }
+
+  push(waiter: Waiter): void {
+    this.#link(waiter, this.#last, undefined);
+    this.#nextToExpire ??= waiter;
+    if (this.#deadline === undefined) this.#arm();
+  }
+
+  /** Puts back, ahead of all others, waiters that had been first. */
+  restore(waiters: readonly Waiter[]): void {
+    for (const waiter of waiters.toReversed()) this.#link(waiter, undefined, this.first);
+    this.#nextToExpire = this.first;
+    this.rearm();
+  }
+
+  remove(waiter: Waiter): void {
+    const { previous, next } = waiter;
+    if (previous === undefined) this.first = next;
+    else previous.next = next;
+    if (next === undefined) this.#last = previous;
+    else next.previous = previous;
+    if (this.#nextToExpire === waiter) this.#nextToExpire = next;
+    waiter.queue = waiter.previous = waiter.next = undefined;
+    this.size--;
+  }
+
+  rejectAll(errorFor: (waiter: Waiter) => unknown): void {
+    while (this.first !== undefined) this.first.interrupt(errorFor(this.first));
+    this.rearm();
+  }
+
+  /** Applies a changed timeout to those who already wait. */
+  rearm(): void {
+    this.#deadline?.cancel();
+    this.#arm();
+  }
+
+  #link(waiter: Waiter, previous: Waiter | undefined, next: Waiter | undefined): void {
+    waiter.queue = this;
+    waiter.previous = previous;
+    waiter.next = next;
+    if (previous === undefined) this.first = waiter;
+    else previous.next = waiter;
+    if (next === undefined) this.#last = waiter;
+    else next.previous = waiter;
+    this.size++;
+  }
+
+  #oldestTimed(): Waiter | undefined {
+    while (this.#nextToExpire !== undefined && this.#expiry.exempts(this.#nextToExpire)) {
+      this.#nextToExpire = this.#nextToExpire.next;
+    }
+    return this.#nextToExpire;
+  }
+
+  #arm(): void {
+    const oldest = this.#oldestTimed();
+    this.#deadline =
+      oldest && new Deadline(this.#clock, oldest.since + this.#expiry.timeoutMs(), () => this.#expire());
+  }
+
+  #expire(): void {
+    const now = this.#clock.now();
+    const timeoutMs = this.#expiry.timeoutMs();
+    let errorFor: ((waiter: Waiter) => Error) | undefined;
+    for (let waiter; (waiter = this.#oldestTimed()) && waiter.since + timeoutMs <= now;) {
+      errorFor ??= this.#expiry.errors();
+      waiter.interrupt(errorFor(waiter));
+    }
+    this.#arm();
+  }
+}

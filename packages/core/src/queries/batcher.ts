@@ -1,0 +1,155 @@
+import type { BatchOutcome } from '../driver.js';
+import type { Engine } from '../engine.js';
+import type { Entry } from '../lending/entry.js';
+import type { Waiter } from '../lending/waiter.js';
+import { detached } from '../time/context.js';
+import type { Request } from './request.js';
+import { Session } from './session.js';
+import type { TrackedStatement } from './statements.js';
+
+const MOST_MEMBERS = 128;
+/** What a whole batch is expected to take, on top of the round trip. */
+const BUDGET_MS = 10;
+/** The server cuts off a member at the first limit. The pool gives up on the batch at the second. */
+const MEMBER_LIMIT_MS = 100;
+const BATCH_LIMIT_MS = 300;
+/** Quick runs alone that earn a statement its way back after a slow one. Broken batches double it. */
+const PROBATION = 100;
+const MOST_STRIKES = 7;
+const STRIKES_EXPIRE_MS = 10_000;
+
+interface Batch {
+  readonly entry: Entry;
+  readonly members: Waiter[];
+  readonly requests: Request[];
+  readonly startedAwakeMs: number;
+}
+
+/**
+ * Sends the quick reads at the head of the queue together, as one borrow. Nobody is overtaken. If the
+ * batch fails in any way it has had no effect, and each member runs again alone to get its own answer.
+ */
+export class Batcher {
+  readonly #engine: Engine;
+  readonly #inFlight = new Set<Batch>();
+  #quickestMs = Infinity;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** Returns false, having done nothing, unless at least the first two waiters can share the entry. */
+  dispatch(entry: Entry, now: number): boolean {
+    const { counters, driver, events, lender, pulse, settings } = this.#engine;
+    // Members share a session, which 'always' promises that no two borrowers do.
+    if (driver.batch === undefined || !settings.readBatching || settings.sessionReset === 'always')
+      return false;
+    const members: Waiter[] = [];
+    const requests: Request[] = [];
+    let budgetMs = this.#budgetMs();
+    for (let waiter = lender.queue.first; waiter && members.length < MOST_MEMBERS; waiter = waiter.next) {
+      const { request } = waiter;
+      if (request === undefined || !isBatchable(request) || (budgetMs -= request.statement.costMs) < 0) break;
+      members.push(waiter);
+      requests.push(request);
+    }
+    if (members.length < 2) return false;
+
+    for (const member of members) member.endWait(now);
+    lender.markLent(entry, now, 'query');
+    entry.session = new Session(this.#engine, entry);
+    entry.session.lastStatement = requests[0]?.statement;
+    counters.batchedReads += members.length;
+    counters.batches++;
+    events.emit('batch', { size: members.length });
+    const batch = { entry, members, requests, startedAwakeMs: pulse.awakeMs };
+    this.#inFlight.add(batch);
+    void detached(() => this.#run(batch));
+    return true;
+  }
+
+  /** Records a read that ran alone. */
+  measure(statement: TrackedStatement, elapsedMs: number): void {
+    this.#quickestMs = Math.min(this.#quickestMs, elapsedMs);
+    if (elapsedMs <= this.#budgetMs()) {
+      statement.costMs += (elapsedMs - statement.costMs) / 4;
+      if (statement.probation > 0) statement.probation--;
+    } else if (statement.seenBefore) {
+      statement.probation = Math.max(statement.probation, PROBATION);
+    }
+  }
+
+  /** Frees the members of a batch that one of them, or the network, is holding up. */
+  review(): void {
+    const { closer, pulse } = this.#engine;
+    for (const batch of this.#inFlight) {
+      if (pulse.awakeMs - batch.startedAwakeMs < BATCH_LIMIT_MS + 4 * this.#budgetMs()) continue;
+      this.#inFlight.delete(batch);
+      closer.close(batch.entry, 'batch-stalled');
+      this.#runAlone(batch, batch.requests);
+    }
+  }
+
+  rejectAll(errorFor: () => Error): void {
+    for (const { members } of this.#inFlight) for (const member of members) member.interrupt(errorFor());
+    this.#inFlight.clear();
+  }
+
+  #budgetMs(): number {
+    // Both figures are at least one round trip, so the smaller is the closer estimate of it.
+    return BUDGET_MS + 2 * Math.min(this.#quickestMs, this.#engine.connector.quickestConnectMs / 2);
+  }
+
+  async #run(batch: Batch): Promise<void> {
+    const { clock, counters, driver, faults, lender } = this.#engine;
+    const { entry, members, requests } = batch;
+    let outcome: BatchOutcome | undefined;
+    try {
+      outcome = await driver.batch?.(entry.connection, requests, MEMBER_LIMIT_MS);
+    } catch (error) {
+      faults.statementFailed(entry, error);
+    }
+    if (!this.#inFlight.delete(batch)) return;
+
+    if (Array.isArray(outcome)) {
+      counters.acquired += members.length;
+      entry.aliveAt = clock.now();
+      this.#measureBatch(requests, entry.aliveAt - entry.lentAt);
+      outcome.forEach((result, at) => members[at]?.grant(result));
+    } else {
+      this.#runAlone(
+        batch,
+        outcome === undefined ? [] : requests.slice(outcome.failedAt, outcome.failedAt + 1),
+      );
+    }
+    lender.release(entry);
+  }
+
+  #measureBatch(requests: Request[], elapsedMs: number): void {
+    // Which member was slow is not known; running alone will show it.
+    const slow = elapsedMs > 3 * this.#budgetMs();
+    const shareMs = elapsedMs / requests.length;
+    for (const { statement } of requests) {
+      if (slow) statement.probation = Math.max(statement.probation, PROBATION);
+      else statement.costMs += (shareMs - statement.costMs) / 4;
+    }
+  }
+
+  #runAlone({ members, requests }: Batch, suspects: Request[]): void {
+    const { clock, lender } = this.#engine;
+    const now = clock.now();
+    for (const statement of new Set(suspects.map((request) => request.statement))) {
+      statement.strikes =
+        now - statement.struckAt > STRIKES_EXPIRE_MS ? 0 : Math.min(statement.strikes + 1, MOST_STRIKES);
+      statement.struckAt = now;
+      statement.probation = PROBATION * 2 ** statement.strikes;
+    }
+    for (const request of requests) request.alone = true;
+    lender.queue.restore(members.filter((member) => !member.settled));
+    lender.supply(now);
+  }
+}
+
+function isBatchable({ statement, alone }: Request): boolean {
+  return statement.kind === 'read' && statement.preparable && statement.probation === 0 && !alone;
+}

@@ -1,0 +1,98 @@
+import type { Engine } from '../engine.js';
+import type { Entry } from '../lending/entry.js';
+import { Request } from '../queries/request.js';
+import type { Session } from '../queries/session.js';
+import { runSetUp } from './set-up.js';
+
+/** Makes a used connection fit for the next borrower, or closes it. */
+export class Recycler {
+  /** Released connections whose last statement has yet to end. */
+  draining = 0;
+  readonly #engine: Engine;
+  #warned = false;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  recycle(entry: Entry, session: Session): void {
+    session.ended = true;
+    session.undoClientChanges();
+    if (entry.isClosed()) return;
+    this.#engine.bag.reserve(entry);
+    if (session.isWorking()) void this.#drain(entry, session);
+    else this.#clean(entry, session);
+  }
+
+  async #drain(entry: Entry, session: Session): Promise<void> {
+    const { closer } = this.#engine;
+    // A statement that is already being cancelled was not left running by mistake.
+    if (!session.runner.interrupted) {
+      if (session.state() === 'streaming' || !session.mustFinish) return closer.close(entry, 'released-busy');
+      entry.evictReason ??= 'released-busy';
+    }
+    this.draining++;
+    try {
+      await session.settled();
+      if (!entry.isClosed()) this.#clean(entry, session);
+    } catch (error) {
+      closer.close(entry, 'released-busy', error);
+    } finally {
+      this.draining--;
+    }
+  }
+
+  #clean(entry: Entry, session: Session): void {
+    const { checker, clock, closer, faults, lender, seesAllUse } = this.#engine;
+    const state = session.state();
+    const now = (entry.idleSince = clock.now());
+    if (state === 'dead') return faults.lost(entry, entry.failure);
+    if (state === 'streaming') return closer.close(entry, 'released-busy');
+    // Closing rolls back and resets too.
+    const reason = lender.evictReason(entry, now);
+    if (reason !== undefined) return closer.close(entry, reason, entry.failure);
+
+    if (state !== 'idle' || entry.refusedWrite || this.#needsReset(entry, session)) {
+      return checker.run(entry, 'reset', (controller) => this.#restore(entry, session, controller));
+    }
+    entry.session = undefined;
+    if (!seesAllUse) entry.aliveAt = now;
+    lender.offer(entry, now, false);
+  }
+
+  #needsReset(entry: Entry, session: Session): boolean {
+    const { driver, settings } = this.#engine;
+    if (driver.reset === undefined || settings.sessionReset === 'never') return false;
+    return settings.sessionReset === 'always' || session.dirty || driver.isDirty?.(entry.connection) === true;
+  }
+
+  async #restore(entry: Entry, session: Session, controller: AbortController): Promise<void> {
+    const engine = this.#engine;
+    const { driver } = engine;
+    if (session.state() === 'settling') await driver.settle?.(entry.connection);
+    if (session.inTransaction()) {
+      const { dialect, query } = engine.statements.capability();
+      await query(entry.connection, new Request(engine, dialect.rollback));
+    }
+    if (this.#needsReset(entry, session)) {
+      await driver.reset?.(entry.connection, controller.signal);
+      engine.counters.resets++;
+      engine.events.emit('reset', { connectionId: entry.id });
+      if (session.onlyChangedSession) this.#warnOfUndoneSetUp();
+      await runSetUp(engine, entry, false);
+    }
+    if (entry.refusedWrite) await engine.faults.checkDemotion(entry, controller.signal);
+    entry.session = undefined;
+  }
+
+  #warnOfUndoneSetUp(): void {
+    const { dropIn, events } = this.#engine;
+    if (dropIn === undefined || this.#warned) return;
+    this.#warned = true;
+    events.warn(
+      'POOL_SESSION_UNDONE',
+      'a borrower did nothing but change the session, and the reset at release undid it. ' +
+        `For a setting that every connection needs, use ${dropIn.setUpHook}.`,
+    );
+  }
+}
