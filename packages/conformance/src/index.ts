@@ -1,0 +1,1 @@
+export { startFaultProxy, type Address, type FaultProxy } from './fault-proxy.js';
