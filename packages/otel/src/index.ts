@@ -1,0 +1,1 @@
+export { instrumentPool, type Instrumentable, type InstrumentOptions } from './instrument.js';

@@ -1,0 +1,64 @@
+import { metrics, trace, type Meter, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
+import type { Pool } from '@pool/core';
+import { startAcquireSpan } from './acquire-span.js';
+import { PoolMetrics } from './pool-metrics.js';
+
+export const SCOPE = '@pool/otel';
+
+/** A pool, or a drop-in pool from a `/compat` entry. */
+export type Instrumentable = Pool | { readonly corePool: Pool };
+
+export interface InstrumentOptions {
+  /** Default: the global one, which must be registered before the call. */
+  meterProvider?: MeterProvider;
+  /** Default: the global one. */
+  tracerProvider?: TracerProvider;
+}
+
+const running = new WeakMap<Pool, Map<Meter, () => void>>();
+
+/** Reports a pool to OpenTelemetry until it closes, or until the returned function is called. */
+export function instrumentPool(target: Instrumentable, options: InstrumentOptions = {}): () => void {
+  const pool = corePoolOf(target);
+  const meter = (options.meterProvider ?? metrics).getMeter(SCOPE);
+  const tracer = (options.tracerProvider ?? trace).getTracer(SCOPE);
+
+  // A second call would count everything twice.
+  const stops = running.get(pool) ?? new Map<Meter, () => void>();
+  const earlier = stops.get(meter);
+  if (earlier !== undefined) return earlier;
+
+  const attributes = { 'db.client.connection.pool.name': pool.name };
+  const poolMetrics = new PoolMetrics(pool, meter, attributes);
+  const { waitEnded, released } = poolMetrics;
+  const unobserve = pool.observe({
+    acquiring() {
+      if (!trace.getActiveSpan()?.isRecording()) return waitEnded;
+      const endSpan = startAcquireSpan(tracer, attributes);
+      return (waitedMs, error) => {
+        waitEnded(waitedMs, error);
+        endSpan(error);
+      };
+    },
+    released,
+  });
+  const stop = () => {
+    if (stops.get(meter) !== stop) return;
+    stops.delete(meter);
+    pool.off('close', stop);
+    unobserve();
+    poolMetrics.stop();
+  };
+  running.set(pool, stops.set(meter, stop));
+  pool.on('close', stop);
+  return stop;
+}
+
+export function corePoolOf(target: Instrumentable): Pool {
+  const given = target as (Partial<Pool> & { corePool?: Pool }) | null | undefined;
+  const pool = given?.corePool ?? given;
+  if (typeof pool?.observe === 'function') return pool as Pool;
+  throw new TypeError(
+    "instrumentPool needs a pool from createPool, or a drop-in pool from a /compat entry. A driver's own pool is neither.",
+  );
+}

@@ -1,0 +1,68 @@
+import type { Attributes, Meter } from '@opentelemetry/api';
+import type { Pool, PoolEvents, PoolListener } from '@pool/core';
+import { SampledHistogram } from './sampled-histogram.js';
+import { statSeries } from './stat-series.js';
+
+const SECONDS = [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30];
+const BATCH_SIZES = [2, 4, 8, 16, 32, 64, 128];
+
+/** One pool's metrics. Little happens per borrow: the SDK is told when it collects. */
+export class PoolMetrics {
+  readonly #pool: Pool;
+  readonly #series: ReturnType<typeof statSeries>;
+  readonly #histograms: Record<'create' | 'wait' | 'use' | 'batch', SampledHistogram>;
+  readonly #undo: (() => void)[] = [];
+
+  constructor(pool: Pool, meter: Meter, attributes: Attributes) {
+    const histogram = (name: string, description: string, unit = 's', explicitBucketBoundaries = SECONDS) =>
+      new SampledHistogram(
+        meter.createHistogram(name, { unit, description, advice: { explicitBucketBoundaries } }),
+        attributes,
+      );
+    this.#pool = pool;
+    this.#series = statSeries(meter, attributes, pool.stats());
+    this.#histograms = {
+      create: histogram('db.client.connection.create_time', 'Time to open a connection'),
+      wait: histogram('db.client.connection.wait_time', 'Time to get a connection'),
+      use: histogram('db.client.connection.use_time', 'Time from borrow to return'),
+      batch: histogram('pool.batch.size', 'Reads sent together', '{read}', BATCH_SIZES),
+    };
+    const evictions = meter.createCounter('pool.evictions', {
+      unit: '{connection}',
+      description: 'Connections closed, by reason',
+    });
+    this.#listen('evict', ({ reason }) => evictions.add(1, { ...attributes, 'pool.evict.reason': reason }));
+    this.#listen('connect', ({ durationMs }) => this.#histograms.create.record(durationMs / 1000));
+    this.#listen('batch', ({ size }) => this.#histograms.batch.record(size));
+
+    // Observes nothing, and so is never exported. Its callback is the API's only notice of a collection.
+    const collection = meter.createObservableGauge('pool.collection');
+    const flush = () => this.#flush();
+    collection.addCallback(flush);
+    this.#undo.push(() => collection.removeCallback(flush));
+  }
+
+  readonly waitEnded = (waitedMs: number, error?: unknown): void => {
+    if (error === undefined) this.#histograms.wait.record(waitedMs / 1000);
+  };
+
+  readonly released = (heldMs: number): void => this.#histograms.use.record(heldMs / 1000);
+
+  /** The API cannot remove a series, and a cumulative reader repeats its last value: so levels end at 0. */
+  stop(): void {
+    for (const undo of this.#undo) undo();
+    this.#flush();
+    for (const level of this.#series.levels) level.update(undefined);
+  }
+
+  #flush(): void {
+    const stats = this.#pool.stats();
+    for (const series of [...this.#series.levels, ...this.#series.totals]) series.update(stats);
+    for (const histogram of Object.values(this.#histograms)) histogram.flush();
+  }
+
+  #listen<E extends keyof PoolEvents>(event: E, listener: PoolListener<E>): void {
+    this.#pool.on(event, listener);
+    this.#undo.push(() => this.#pool.off(event, listener));
+  }
+}
