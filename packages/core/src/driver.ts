@@ -48,8 +48,10 @@ export interface Driver<C, H = C> {
   settle?(connection: C): Promise<void>;
   /** A count that grows with traffic, which tells a stream that is being read from an abandoned one. */
   traffic?(connection: C): number;
-  /** True if the server has reported a change to the session since the last reset. */
+  /** True if the server has reported a change to the session since the last `markClean`. */
   isDirty?(connection: C): boolean;
+  /** Called after each connect or reset, once `onConnect` has run: the session is now as it should be. */
+  markClean?(connection: C): void;
   /** Makes the session like a new one. Any transaction has been rolled back before. */
   reset?(connection: C, signal: AbortSignal): Promise<void>;
   /** Asks whether the server refuses writes, as a replica or a demoted primary does. */

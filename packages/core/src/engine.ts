@@ -24,6 +24,8 @@ import { Shutdown } from './upkeep/shutdown.js';
 export interface DropInPolicy {
   /** With no connection alive, any connect failure rejects the waiting callers. */
   readonly failFast: boolean;
+  /** Off, `minIdle` only keeps idle connections from being retired, as a stock pool's `min` does. */
+  readonly fillsMinIdle: boolean;
   /** Waiters fail once nothing at all has moved for this long. */
   readonly standstillMs: number;
   /** The hook that a warning names when a reset undoes all that a borrower did. */

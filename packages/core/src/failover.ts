@@ -26,6 +26,7 @@ const PER_CONNECTION = [
   'settle',
   'traffic',
   'isDirty',
+  'markClean',
   'reset',
   'isReadOnly',
 ] as const satisfies (keyof Driver<unknown>)[];

@@ -31,6 +31,8 @@ export interface PoolStats extends Counters {
   max: number;
   minIdle: number;
   suspended: boolean;
+  /** True once `close()` has finished. */
+  closed: boolean;
   /** Present when asked for; oldest first. */
   leases?: LeaseInfo[];
 }
@@ -58,6 +60,7 @@ export function readStats(engine: Engine): PoolStats {
       max: settings.max,
       minIdle: settings.minIdle,
       suspended: engine.gate.suspended,
+      closed: engine.closing && !engine.shutdown.underWay,
     },
     engine.counters,
   );

@@ -39,6 +39,7 @@ export function createDropIn<C, H>(
   }
   const engine = createEngine(driver, options, systemClock, {
     failFast: own.acquireTimeoutMs === undefined,
+    fillsMinIdle: own.minIdle !== undefined,
     standstillMs: timed ? Infinity : STANDSTILL_MS,
     setUpHook,
   });

@@ -22,7 +22,7 @@ export class Pulse {
   start(): void {
     if (this.beating) return;
     this.beating = true;
-    this.#engine.connector.refills = true;
+    this.#engine.connector.refills ||= this.#engine.dropIn?.fillsMinIdle !== false;
     this.#schedule();
   }
 

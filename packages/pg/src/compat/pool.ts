@@ -1,0 +1,221 @@
+import { PoolError, type ConnectionWatcher, type Lease, type Pool as CorePool } from '@pool/core';
+import { createDropIn, deliver, ignore, type DropIn } from '@pool/core/adapter';
+import pg from 'pg';
+import { mergeConfig, type SessionConfig } from '../config.js';
+import { createDriver } from '../driver.js';
+import { BEHIND, type Handle } from '../handle.js';
+import { isSubmittable, ordinaryOptions, readQueryCall, rethrowAtCaller } from '../query-call.js';
+import type { QueryArguments, QueryCall } from '../query-call.js';
+import type { Session } from '../session.js';
+import { mapOptions, toStockError, type PoolConfig } from './options.js';
+import { setUp } from './set-up.js';
+
+type ConnectCallback = (
+  error: Error | undefined,
+  client: pg.PoolClient | undefined,
+  release: (error?: unknown) => void,
+) => void;
+
+/**
+ * pg.Pool's surface on the core's engine. It extends pg.Pool because Drizzle and Prisma test for that
+ * class, but replaces every member that pools.
+ */
+export class Pool extends pg.Pool {
+  declare options: pg.PoolOptions & PoolConfig;
+  readonly #dropIn: DropIn<pg.Client>;
+  /** How often each connection has been checked out, and whether it is now. */
+  readonly #checkouts = new WeakMap<Session, { count: number; open: boolean }>();
+  #clientsWrapQuery = false;
+
+  constructor(config?: PoolConfig) {
+    super(config);
+    const { options } = this;
+    if (options.Promise !== undefined && options.Promise !== Promise) {
+      throw new PoolError(
+        'POOL_UNSUPPORTED',
+        'the "Promise" option is not supported: this pool returns native promises.',
+      );
+    }
+    // Read at each connect: programs change `pool.options` to rotate a password or a host.
+    const readConfig = () => mergeConfig(options as SessionConfig);
+    readConfig();
+    const driver = createDriver(
+      { refreshes: false, get: () => Promise.resolve(readConfig()) },
+      typeof options.password === 'function',
+    );
+    this.#dropIn = createDropIn(
+      { ...driver, watch: (session, watcher) => this.#watch(session, watcher) },
+      {
+        mapped: {
+          ...mapOptions(options),
+          onConnect: ({ connection }, { fresh }) => this.#setUp(connection as Handle, fresh),
+        },
+        own: options.poolOptions,
+        setUpHook: "pool.on('connect') or the onConnect option",
+      },
+    );
+    const { log } = options;
+    if (log) this.corePool.on('evict', ({ reason }) => log('remove client', reason));
+  }
+
+  /** The pool underneath, for `stats`, `suspend`, `health` and the rest. */
+  get corePool(): CorePool<pg.Client> {
+    return this.#dropIn.pool;
+  }
+
+  override connect(): Promise<pg.PoolClient>;
+  override connect(callback: ConnectCallback): void;
+  override connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
+    const client = this.corePool.acquire().then((lease) => this.#checkOut(lease), this.#rethrow);
+    if (callback === undefined) return client;
+    deliver(
+      client,
+      // eslint-disable-next-line @typescript-eslint/unbound-method -- an arrow function, set in #checkOut
+      (checkedOut) => callback(undefined, checkedOut, checkedOut.release as (error?: unknown) => void),
+      (error) => callback(error, undefined, ignore),
+    );
+    return undefined;
+  }
+
+  // pg's many overloads are inherited as they are; `#query` serves them all.
+  static {
+    this.prototype.query = function (this: Pool, ...args: QueryArguments) {
+      return this.#query(args);
+    } as pg.Pool['query'];
+    const counters: Record<string, (pool: Pool) => number> = {
+      totalCount: (pool) => pool.corePool.stats().total + pool.corePool.stats().connecting,
+      idleCount: (pool) => pool.corePool.stats().idle,
+      waitingCount: (pool) => pool.corePool.stats().waiting,
+      // An expired connection is closed as soon as it is free.
+      expiredCount: () => 0,
+    };
+    for (const [name, read] of Object.entries(counters)) {
+      Object.defineProperty(this.prototype, name, {
+        configurable: true,
+        get(this: Pool) {
+          return read(this);
+        },
+      });
+    }
+  }
+
+  override end(): Promise<void>;
+  override end(callback: (error?: Error) => void): void;
+  override end(callback?: (error?: Error) => void): Promise<void> | undefined {
+    const ended = this.ending
+      ? Promise.reject(new Error('Called end on pool more than once'))
+      : this.corePool.close().then(() => void Object.assign(this, { ended: true }));
+    Object.assign(this, { ending: true });
+    if (callback === undefined) return ended;
+    deliver(ended, () => callback(), callback);
+    return undefined;
+  }
+
+  #query(args: QueryArguments): Promise<unknown> | undefined {
+    const [first] = args;
+    if (typeof first === 'function') {
+      process.nextTick(
+        first,
+        new Error('Passing a function as the first parameter to pool.query is not supported'),
+      );
+      return undefined;
+    }
+    const call = readQueryCall(args);
+    const options = this.#isWatched() ? undefined : ordinaryOptions(call);
+    const result =
+      options === undefined
+        ? this.#queryOnClient(call, args)
+        : this.#dropIn
+            .query(call.config.text ?? '', call.values as unknown[] | undefined, options)
+            .catch(this.#rethrow);
+    const { callback } = call;
+    if (callback === undefined) return result;
+    deliver(result, (value) => callback(undefined, value), callback);
+    return undefined;
+  }
+
+  /** Whether the program expects to see a checkout for each query, which rules out batching. */
+  #isWatched(): boolean {
+    return (
+      this.connect !== Pool.prototype.connect ||
+      this.listenerCount('acquire') + this.listenerCount('release') > 0 ||
+      this.options.maxUses !== Infinity ||
+      this.#clientsWrapQuery
+    );
+  }
+
+  async #queryOnClient({ config, values }: QueryCall, [given]: QueryArguments): Promise<unknown> {
+    const client = await new Promise<pg.PoolClient>((resolve, reject) => {
+      this.connect((error, checkedOut) =>
+        checkedOut ? resolve(checkedOut) : reject(error ?? new Error('No client')),
+      );
+    });
+    try {
+      const result = await new Promise((resolve, reject) => {
+        const query = client.query.bind(client) as (...args: unknown[]) => unknown;
+        query(given, values, (error: unknown, value: unknown) =>
+          error ? reject(error as unknown) : resolve(value),
+        );
+      });
+      if (isSubmittable(config) || (client as unknown as pg.Client).getTransactionStatus() === 'I')
+        return result;
+      throw new PoolError(
+        'POOL_SESSION_STATEMENT',
+        'pool.query left a transaction open, which was rolled back. Use pool.connect().',
+      );
+    } catch (error) {
+      return rethrowAtCaller(error);
+    } finally {
+      client.release();
+    }
+  }
+
+  readonly #rethrow = (error: unknown): never => {
+    const stock = toStockError(error, this.options);
+    if (stock instanceof pg.DatabaseError) rethrowAtCaller(stock);
+    throw stock;
+  };
+
+  #checkOut(lease: Lease<pg.Client>): pg.PoolClient {
+    const handle = lease.connection as Handle;
+    const client = handle as unknown as pg.PoolClient;
+    const { session, borrow } = handle[BEHIND];
+    const checkouts = this.#checkouts.get(session) ?? { count: 0, open: false };
+    checkouts.count++;
+    checkouts.open = true;
+    // A second release does nothing: Knex makes one whenever a stream closes.
+    client.release = (error) => {
+      if (borrow.ended) return;
+      checkouts.open = false;
+      if (error || checkouts.count >= this.options.maxUses) borrow.discard();
+      lease.release();
+      this.emit('release', error, client);
+    };
+    try {
+      this.emit('acquire', client);
+    } catch (error) {
+      client.release();
+      throw error;
+    }
+    return client;
+  }
+
+  async #setUp(handle: Handle, fresh: boolean): Promise<void> {
+    await setUp(this, handle, fresh);
+    this.#clientsWrapQuery ||= Object.hasOwn(handle[BEHIND].session.client, 'query');
+  }
+
+  #watch(session: Session, watcher: ConnectionWatcher): void {
+    const { client, internals } = session;
+    const checkouts = { count: 0, open: false };
+    this.#checkouts.set(session, checkouts);
+    client.once('end', () => this.emit('remove', client));
+    client.once('error', (error) => {
+      const wasIdle = internals.readyForQuery && !checkouts.open && !session.destroyed;
+      // Unlike pg.Pool, no listener is no crash.
+      if (wasIdle && this.listenerCount('error') > 0)
+        this.emit('error', Object.assign(error, { client }), client);
+    });
+    session.watch(watcher);
+  }
+}

@@ -1,0 +1,1 @@
+export { pgDriver, type PgDriver } from './driver.js';

@@ -1,0 +1,66 @@
+// Every member of pg that is private or untyped. test/internals.test.ts holds pg to them.
+import type { EventEmitter } from 'node:events';
+import type { Socket } from 'node:net';
+import pg from 'pg';
+
+/** pg's protocol connection. */
+export interface Wire extends EventEmitter {
+  readonly stream: Socket;
+  /** The statements that users have named, which pg believes the server to have. */
+  parsedStatements: Record<string, string>;
+  connect(portOrPath: number | string, host?: string): void;
+  requestSsl(): void;
+  cancel(processID: number, secretKey: number): void;
+  sendCopyFail(message: string): void;
+}
+
+export interface ClientInternals {
+  readonly connection: Wire | undefined;
+  readonly connectionParameters: { readonly query_timeout: number | false };
+  readonly processID: number;
+  readonly secretKey: number;
+  readonly ssl: boolean | object;
+  readonly sslNegotiation: string;
+  readonly binary: boolean;
+  readonly pipeline: boolean;
+  readonly readyForQuery: boolean;
+  readonly _activeQuery: object | null | undefined;
+  readonly _queryQueue: object[];
+  readonly _types: pg.CustomTypesConfig & { text: object; binary: object };
+  unref(): void;
+}
+
+/** What pg's Client calls on the query that is running. */
+export interface ActiveQuery extends pg.Submittable {
+  callback: (error: unknown) => void;
+  handleRowDescription(message: { fields: pg.FieldDef[] }): void;
+  handleDataRow(message: { fields: (string | null)[] }): void;
+  handleCommandComplete(message: { text: string }): void;
+  handleEmptyQuery(): void;
+  handleCopyInResponse(wire: Wire): void;
+  handleCopyData(): void;
+  handleError(error: unknown): void;
+  handleReadyForQuery(): void;
+}
+
+export interface NativeResult extends pg.QueryResult {
+  addCommandComplete(message: { text: string }): void;
+}
+
+const untyped = pg as unknown as {
+  Connection: new (config: { ssl: unknown; sslNegotiation: string; stream: unknown }) => Wire;
+  Result: new (rowMode: string | undefined, types: pg.CustomTypesConfig) => NativeResult;
+  /** Users replace `prepareValue`, so it is looked up at each use. */
+  utils: { prepareValue: (value: unknown) => unknown };
+};
+
+export const { Connection, Result, utils } = untyped;
+
+export function internalsOf(client: pg.Client): ClientInternals {
+  return client as unknown as ClientInternals;
+}
+
+/** Fails a cursor, stream or other submittable that was never sent. */
+export function failSubmittable(submittable: pg.Submittable, error: unknown): void {
+  (submittable as ActiveQuery).handleError(error);
+}

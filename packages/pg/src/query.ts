@@ -1,0 +1,110 @@
+import type { BatchOutcome, QueryRequest, QueryResult } from '@pool/core';
+import type pg from 'pg';
+import { classify } from './errors.js';
+import { Result } from './internals.js';
+import { Reset, RESET_MESSAGE } from './reset.js';
+import type { Session } from './session.js';
+import { Exchange, RAW_TEXT, Step, type RowOptions } from './wire/exchange.js';
+import type { Plan } from './wire/plans.js';
+
+/** Opens each batch. Both settings end with its implicit transaction. */
+const BATCH_GUARD = `select pg_catalog.set_config('transaction_read_only', 'on', true),
+  pg_catalog.set_config('statement_timeout', $1, true)`;
+const GUARD_PLAN: Plan = { sentinel: undefined, fingerprint: '' };
+
+export function query(session: Session, request: QueryRequest): Promise<QueryResult> {
+  return new Promise((resolve, reject) => {
+    send(session, request, (error, result) => (result === undefined ? reject(error) : resolve(result)));
+  });
+}
+
+/** Joins pg's queue at once, so that it keeps its place among queries sent through pg's own API. */
+export function send(
+  session: Session,
+  request: QueryRequest,
+  done: (error: unknown, result?: QueryResult) => void,
+): void {
+  const { client, internals, plans } = session;
+  const { statement, values } = request;
+  if (!session.allowsExchanges) return sendPlain(session, request, done);
+  const step = stepFor(session, request);
+  // pg's query_timeout would take the reset's place out of the queue while its reply is still due.
+  const withReset =
+    request.resetFollows &&
+    statement.preparable &&
+    !internals.connectionParameters.query_timeout &&
+    session.state() === 'idle';
+  if (!withReset && step.plan === undefined && !values?.length) return sendPlain(session, request, done);
+
+  const exchange = new Exchange(session, [step], (error) => {
+    // The reset went ahead of the second try.
+    if (exchange.fellBack && withReset) session.sentReset = undefined;
+    if (error) return done(error);
+    if (exchange.fellBack) plans.revoke(statement);
+    done(undefined, resultOf(session, step));
+  });
+  if (withReset) exchange.trailer = RESET_MESSAGE;
+  client.query(exchange);
+  if (withReset && exchange.written) session.sentReset = client.query(new Reset(true));
+}
+
+/** Through pg's own query, whose simple protocol takes several statements in one text. */
+function sendPlain(
+  session: Session,
+  request: QueryRequest,
+  done: (error: unknown, result?: QueryResult) => void,
+): void {
+  const config = {
+    ...(request.native as RowOptions),
+    text: request.statement.text,
+    values: request.values as unknown[],
+  };
+  session.client.query(config, (error: Error | null, results: pg.QueryResult | pg.QueryResult[]) => {
+    if (error) return done(error);
+    if (request.native !== undefined) return done(undefined, results as QueryResult);
+    const last = Array.isArray(results) ? results.at(-1) : results;
+    done(undefined, { rows: last?.rows ?? [], rowCount: last?.rowCount ?? last?.rows.length ?? 0 });
+  });
+}
+
+export function batch(
+  session: Session,
+  requests: readonly QueryRequest[],
+  limitMs: number,
+): Promise<BatchOutcome> {
+  return new Promise((resolve, reject) => {
+    if (!session.allowsExchanges) return resolve({ failedAt: 0 });
+    const guard = new Step(BATCH_GUARD, [limitMs], RAW_TEXT);
+    if (requests.some((request) => request.prepare)) guard.plan = GUARD_PLAN;
+    const steps = requests.map((request) => stepFor(session, request));
+    const exchange = new Exchange(session, [guard, ...steps], (error) => {
+      if (!error) resolve(steps.map((step) => resultOf(session, step)));
+      else if (classify(error) === 'lost') reject(error as unknown);
+      else resolve({ failedAt: Math.max(0, exchange.at - 1) });
+    });
+    session.client.query(exchange);
+  });
+}
+
+function stepFor(session: Session, request: QueryRequest): Step {
+  const step = new Step(request.statement.text, request.values, request.native as RowOptions | undefined);
+  step.plan = session.plans.planFor(session, request);
+  return step;
+}
+
+/** pg's own result for a drop-in or `lease.connection`, and the portable one otherwise. */
+function resultOf(session: Session, { options, rows, tag, shape }: Step): QueryResult {
+  const isSelect = rows.length > 0 && tag.startsWith('SELECT');
+  if (options === undefined) {
+    return {
+      rows: rows as QueryResult['rows'],
+      rowCount: isSelect ? rows.length : Number(/\d+$/.exec(tag)?.[0] ?? rows.length),
+    };
+  }
+  const result = new Result(options.rowMode, options.types ?? session.internals._types);
+  result.rows = rows;
+  result.fields = shape?.fields.slice() ?? [];
+  if (isSelect) [result.command, result.rowCount] = ['SELECT', rows.length];
+  else if (tag !== '') result.addCommandComplete({ text: tag });
+  return result as QueryResult;
+}

@@ -1,0 +1,41 @@
+import type pg from 'pg';
+
+export type Parser = (text: string) => unknown;
+type Row = Record<string, unknown>;
+
+/** The columns of a result, kept with a prepared statement so that they are described only once. */
+export class Shape {
+  readonly fields: readonly pg.FieldDef[];
+  readonly #names: string[];
+  /** Copying it gives every row the same hidden class, and makes `__proto__` a plain column. */
+  readonly #blank: Row;
+
+  constructor(fields: readonly pg.FieldDef[]) {
+    this.fields = fields;
+    this.#names = fields.map((field) => field.name);
+    this.#blank = Object.fromEntries(this.#names.map((name) => [name, null]));
+  }
+
+  /** Looked up for each result: users may change a parser at any time. */
+  parsers(types: pg.CustomTypesConfig): Parser[] {
+    return this.fields.map((field) => types.getTypeParser(field.dataTypeID, 'text') as Parser);
+  }
+
+  toObject(texts: (string | null)[], parsers: Parser[]): Row {
+    const row = { ...this.#blank };
+    const names = this.#names;
+    const values = parseInPlace(texts, parsers);
+    for (let at = 0; at < values.length; at++) row[names[at] ?? ''] = values[at];
+    return row;
+  }
+}
+
+export function parseInPlace(texts: (string | null)[], parsers: Parser[]): unknown[] {
+  const values: unknown[] = texts;
+  for (let at = 0; at < texts.length; at++) {
+    const text = texts[at];
+    const parse = parsers[at];
+    if (typeof text === 'string' && parse !== undefined) values[at] = parse(text);
+  }
+  return values;
+}
