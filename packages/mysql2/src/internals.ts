@@ -1,0 +1,222 @@
+// Everything of mysql2's that is private or untyped. test/internals.test.ts holds it to this shape.
+import type { EventEmitter } from 'node:events';
+import type { Socket } from 'node:net';
+import mysql from 'mysql2';
+import type { Connection, ConnectionOptions, Pool, QueryOptions } from 'mysql2';
+import mysqlPromise from 'mysql2/promise';
+import type * as promised from 'mysql2/promise';
+
+export type Callback = (error: Error | null, result?: unknown, fields?: unknown) => void;
+
+export interface PreparedStatement {
+  readonly parameterCount: number;
+  execute(...args: unknown[]): Command;
+  close(): unknown;
+}
+
+export interface Command extends EventEmitter {
+  readonly sql: string;
+  readonly values: unknown;
+  onResult: Callback | undefined;
+  /** Of an execute, once it is prepared. */
+  statement?: PreparedStatement;
+  start: (packet: unknown, connection: unknown) => unknown;
+  /** Ours: it is no news if the server reports that this command changed the session. */
+  changesSession?: boolean;
+}
+
+export interface StatementOptions extends QueryOptions {
+  /** Ours: names the statement in the cache, apart from those of the user's own `execute`. */
+  cacheKey?: string;
+}
+
+/** What mysql2 makes of its options. */
+export interface Settings extends ConnectionOptions {
+  host: string;
+  port: number;
+  charsetNumber: number;
+}
+
+interface Base extends Omit<Connection, 'query' | 'execute' | 'prepare' | 'reset' | 'config'> {
+  config: Settings;
+  stream: Socket & { _host?: string };
+  _command: Command | null | undefined;
+  _commands: { readonly length: number };
+  _paused: boolean;
+  _isMariaDB: boolean;
+  _handshakePacket: { serverVersion: string };
+  _statements: {
+    has(key: string): boolean;
+    delete(key: string): boolean;
+    clear(): void;
+  };
+  query(sql: unknown, values?: unknown, callback?: Callback): Command;
+  execute(sql: unknown, values?: unknown, callback?: Callback): Command;
+  prepare(sql: unknown, callback: Callback): Command;
+  reset(callback: Callback): Command;
+  pause(): void;
+  write(buffer: Buffer): void;
+  startTLS(onSecure: unknown): void;
+  _nextCommand(finished: Command): Command | undefined;
+  _canPipeline(command: Command): boolean;
+  _acceptsPipelinedCommands(): boolean;
+  _fillPipeline(): void;
+}
+
+/** The exports whose values the typings lack or misdescribe. */
+export const untyped = mysql as unknown as {
+  Connection: {
+    new (options: { config: Settings }): Base;
+    statementKey(options: StatementOptions): string;
+  };
+  ConnectionConfig: {
+    new (options: ConnectionOptions): Settings;
+    getSSLProfile(name: string): object;
+  };
+  Pool: { prototype: Pool };
+  createQuery(sql: unknown, values: unknown, callback: unknown, config: Settings): Command;
+};
+
+export const { PromisePool, PromisePoolConnection } = mysqlPromise as unknown as {
+  PromisePool: new (pool: Pool, promise?: PromiseConstructor) => promised.Pool;
+  PromisePoolConnection: new (connection: object, promise?: PromiseConstructor) => promised.PoolConnection;
+};
+
+/** Private methods that mysql2's promise wrapper calls in order to format a statement. */
+export const FORMATTING_METHODS = ['_sqlMode', '_resolveNamedPlaceholders'];
+
+/** mysql2 writes to a connection's settings, so each needs its own. */
+export function copySettings(settings: Settings, changes?: ConnectionOptions): Settings {
+  return Object.assign(
+    Object.create(Object.getPrototypeOf(settings) as object) as Settings,
+    settings,
+    changes,
+  );
+}
+
+export function isCommand(value: unknown): value is Command {
+  return typeof value === 'object' && value !== null && '_queryOptions' in value;
+}
+
+export function optionsOf(query: Command): QueryOptions {
+  return (query as Command & { _queryOptions: QueryOptions })._queryOptions;
+}
+
+const IN_TRANSACTION = 0x1;
+const SESSION_CHANGED = 0x4000;
+const PIPELINE_DEPTH = 1024;
+
+/** mysql2's connection, made to report its state and to send commands without waiting for answers. */
+export class Wire extends untyped.Connection {
+  /** The server has reported a change that no statement's text gave away. */
+  changedUnseen = false;
+  /** An error carries no status, so the last one may be out of date. */
+  statusIsStale = false;
+  /** A command that is reporting its end. mysql2 still counts it as running. */
+  ending: Command | undefined;
+  /** Called when the last command is over, or the reader of a stream stops. */
+  onRest: (() => void) | undefined;
+  private status = 0;
+  private outbox: Buffer[] | undefined;
+  private ownPipelining: { depth: Settings['pipelining'] } | undefined;
+
+  static override statementKey(options: StatementOptions): string {
+    return options.cacheKey ?? super.statementKey(options);
+  }
+
+  get serverStatus(): number {
+    return this.status;
+  }
+
+  // Each result overwrites the last one's flags, even within one query.
+  set serverStatus(status: number) {
+    this.status = status;
+    this.statusIsStale = false;
+    if (status & SESSION_CHANGED && this._command?.changesSession !== true) this.changedUnseen = true;
+  }
+
+  get inTransaction(): boolean {
+    return (this.status & IN_TRANSACTION) !== 0;
+  }
+
+  get isBusy(): boolean {
+    return this._command != null && (this._command !== this.ending || this._commands.length > 0);
+  }
+
+  get isPaused(): boolean {
+    return this._paused;
+  }
+
+  /** The server's version if it is MariaDB. */
+  get mariadbVersion(): string | undefined {
+    return this._isMariaDB ? this._handshakePacket.serverVersion.replace(/^5\.5\.5-/, '') : undefined;
+  }
+
+  /** Deleting a statement from here closes it on the server. */
+  get statements(): Base['_statements'] {
+    return this._statements;
+  }
+
+  /**
+   * Sends the commands that `add` adds in one write. mysql2's own `pipelining` option would leave out
+   * SET and reset, and would switch off LOAD DATA LOCAL for the whole connection.
+   */
+  together(add: () => void): void {
+    const outbox: Buffer[] = (this.outbox = []);
+    this.ownPipelining ??= { depth: this.config.pipelining };
+    this.config.pipelining = PIPELINE_DEPTH;
+    try {
+      add();
+      this._fillPipeline();
+    } finally {
+      this.outbox = undefined;
+      if (outbox.length > 0) super.write(Buffer.concat(outbox));
+    }
+  }
+
+  /** Calls `check` between an execute's prepare and its sending. An error from it fails the command. */
+  beforeExecute(command: Command, check: (statement: PreparedStatement) => Error | undefined): void {
+    const { start } = command;
+    command.start = (packet, connection) => {
+      const error = command.statement && check(command.statement);
+      if (error === undefined) return start.call(command, packet, connection);
+      command.onResult?.(error);
+      return null;
+    };
+  }
+
+  override write(buffer: Buffer): void {
+    if (this.outbox === undefined) super.write(buffer);
+    else this.outbox.push(buffer);
+  }
+
+  override pause(): void {
+    super.pause();
+    this.onRest?.();
+  }
+
+  override startTLS(onSecure: unknown): void {
+    // For an IP address mysql2 gives Node no name, and Node would check the certificate for "localhost".
+    this.stream._host = this.config.host;
+    super.startTLS(onSecure);
+  }
+
+  override _nextCommand(finished: Command): Command | undefined {
+    const next = super._nextCommand(finished);
+    if (next !== undefined) return next;
+    if (this.ownPipelining !== undefined) this.config.pipelining = this.ownPipelining.depth;
+    this.ownPipelining = this.ending = undefined;
+    this.onRest?.();
+    return undefined;
+  }
+
+  override _acceptsPipelinedCommands(): boolean {
+    return this.ownPipelining === undefined ? super._acceptsPipelinedCommands() : this._command != null;
+  }
+
+  override _canPipeline(command: Command): boolean {
+    if (this.ownPipelining === undefined) return super._canPipeline(command);
+    // An execute has to wait for the id of its statement.
+    return command.statement !== undefined || !('_executeOptions' in command);
+  }
+}
