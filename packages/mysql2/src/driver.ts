@@ -47,7 +47,8 @@ export function driverFor<H>(
     state: (session) => session.state(),
     settle: (session) => session.settle(),
     traffic: ({ wire }) => wire.stream.bytesRead + wire.stream.bytesWritten || 0,
-    isDirty: ({ wire }) => wire.changedUnseen,
+    isDirty: ({ wire }) => wire.isDirty,
+    markClean: ({ wire }) => wire.markClean(),
     reset,
     async isReadOnly(session) {
       // Aurora marks a reader by the second.

@@ -55,8 +55,9 @@ export function callbackHandle(session: Session, borrow: Borrow): PoolConnection
     ping: withCallback((done) => wire.ping(done)),
     reset: withCallback((done) => {
       borrow.markDirty();
+      session.epoch++;
       // mysql2 follows a reset with a statement of its own.
-      session.expectChange(wire.reset((error) => void session.settle().then(() => done(error))));
+      wire.reset((error) => void session.settle().then(() => done(error)));
     }),
     changeUser: (options: ConnectionOptions | Callback, callback?: Callback) =>
       withCallback((done) => {
@@ -97,7 +98,7 @@ class Calls {
     const { wire } = this.#session;
     const command = isCommand(sql) ? sql : untyped.createQuery(sql, values, callback, wire.config);
     if (this.#borrow.ended) return this.#refuse(command);
-    const text = textToJudge(textOf(command), command.values, wire.config.queryFormat !== undefined, wire);
+    const text = textToJudge(textOf(command), command.values, wire.config.queryFormat, wire);
     if (command.onResult !== undefined) command.onResult = this.answering(command.onResult);
     return this.#send(text, () => wire.query(command));
   }
@@ -149,7 +150,7 @@ class Calls {
   #send(text: string, add: () => Command): Command {
     const { statement } = this.#borrow.announce(text);
     const command = add();
-    if (!statement.harmless) this.#session.expectChange(command);
+    if (!statement.harmless) this.#session.epoch++;
     if (command.onResult === undefined) this.#session.follow(command);
     return command;
   }

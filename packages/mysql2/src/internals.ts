@@ -14,6 +14,8 @@ export interface PreparedStatement {
   close(): unknown;
 }
 
+type Result = unknown[] | { stateChanges?: { trackStateChange: string | null } };
+
 export interface Command extends EventEmitter {
   readonly sql: string;
   readonly values: unknown;
@@ -22,7 +24,8 @@ export interface Command extends EventEmitter {
   statement?: PreparedStatement;
   start: (packet: unknown, connection: unknown) => unknown;
   /** Ours: it is no news if the server reports that this command changed the session. */
-  changesSession?: boolean;
+  isOurs?: boolean;
+  _rows?: Result[];
 }
 
 export interface StatementOptions extends QueryOptions {
@@ -108,8 +111,6 @@ const PIPELINE_DEPTH = 1024;
 
 /** mysql2's connection, made to report its state and to send commands without waiting for answers. */
 export class Wire extends untyped.Connection {
-  /** The server has reported a change that no statement's text gave away. */
-  changedUnseen = false;
   /** An error carries no status, so the last one may be out of date. */
   statusIsStale = false;
   /** A command that is reporting its end. mysql2 still counts it as running. */
@@ -117,6 +118,8 @@ export class Wire extends untyped.Connection {
   /** Called when the last command is over, or the reader of a stream stops. */
   onRest: (() => void) | undefined;
   private status = 0;
+  private changeFlagged = false;
+  private changed = false;
   private outbox: Buffer[] | undefined;
   private ownPipelining: { depth: Settings['pipelining'] } | undefined;
 
@@ -132,7 +135,26 @@ export class Wire extends untyped.Connection {
   set serverStatus(status: number) {
     this.status = status;
     this.statusIsStale = false;
-    if (status & SESSION_CHANGED && this._command?.changesSession !== true) this.changedUnseen = true;
+    if (status & SESSION_CHANGED) this.changeFlagged = true;
+  }
+
+  /** The server has reported a change to the session since `markClean`. */
+  get isDirty(): boolean {
+    if (this._command) this.judgeChange(this._command);
+    return this.changed;
+  }
+
+  markClean(): void {
+    this.changed = this.changeFlagged = false;
+  }
+
+  private judgeChange(command: Command): void {
+    if (!this.changeFlagged) return;
+    this.changeFlagged = false;
+    // MySQL also raises the flag, with nothing to report, at each end of a transaction.
+    const reports = (result: Result) =>
+      Array.isArray(result) || Boolean(result.stateChanges?.trackStateChange);
+    this.changed ||= command.isOurs !== true && (command._rows?.some(reports) ?? true);
   }
 
   get inTransaction(): boolean {
@@ -202,6 +224,7 @@ export class Wire extends untyped.Connection {
   }
 
   override _nextCommand(finished: Command): Command | undefined {
+    this.judgeChange(finished);
     const next = super._nextCommand(finished);
     if (next !== undefined) return next;
     if (this.ownPipelining !== undefined) this.config.pipelining = this.ownPipelining.depth;

@@ -1,4 +1,6 @@
-interface Formatter {
+import type { ConnectionOptions } from 'mysql2';
+
+export interface Formatter {
   format(sql: string, values: unknown): string;
 }
 
@@ -9,12 +11,14 @@ interface Formatter {
 export function textToJudge(
   sql: string,
   values: unknown,
-  hasCustomFormat: boolean,
+  customFormat: ConnectionOptions['queryFormat'],
   formatter: Formatter,
 ): string {
-  if (!hasCustomFormat && !holdsSql(values, 0) && !(sql.includes('??') && CALLED_NAME.test(sql))) return sql;
+  if (!customFormat && !holdsSql(values, 0) && !(sql.includes('??') && CALLED_NAME.test(sql))) return sql;
   try {
-    return formatter.format(sql, values ?? []);
+    if (!customFormat) return formatter.format(sql, values ?? []);
+    const text: unknown = Reflect.apply(customFormat, formatter, [sql, values ?? []]);
+    return typeof text === 'string' ? text : '';
   } catch {
     // The call itself reports a value that cannot be formatted. An empty text is judged as unknown.
     return '';

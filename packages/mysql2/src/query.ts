@@ -48,7 +48,7 @@ export function send(session: Session, request: QueryRequest, done: Callback): C
       { sql: statement.text, rowsAsArray: false, nestTables: false, namedPlaceholders: false },
       done,
     );
-  if (!statement.harmless) session.expectChange(command);
+  if (!statement.harmless) session.epoch++;
   return command;
 }
 

@@ -39,7 +39,7 @@ export async function recordOrigin(session: Session): Promise<void> {
     sendAll(session, [READ_SESSION, `set ${TRACK_CHANGES}`]).map((reply) => reply.catch(tolerate)),
   );
   await session.settle();
-  wire.changedUnseen = false;
+
   const row = (rows as (string | null)[][] | undefined)?.[0];
   if (row === undefined) return;
   const [database = null, init, role] = row.slice(VARIABLES.length);
@@ -74,7 +74,6 @@ export async function reset(session: Session): Promise<void> {
   if (!origin.hasDatabase && (last as unknown[][])[0]?.[0] !== null)
     throw cannotReset('it began with no database, and USE cannot be undone');
   await session.settle();
-  wire.changedUnseen = false;
 }
 
 function sendAll(session: Session, statements: readonly string[]): Promise<unknown>[] {

@@ -97,17 +97,11 @@ export class Session {
       if (error) this.noteFailure(error);
       done(error, rows);
     });
-    command.changesSession = true;
+    command.isOurs = true;
   }
 
   ping(): Promise<void> {
     return new Promise((resolve, reject) => this.#wire.ping((error) => (error ? reject(error) : resolve())));
-  }
-
-  /** Records a command whose text says that it may change the session. */
-  expectChange(command: Command): void {
-    command.changesSession = true;
-    this.epoch++;
   }
 
   noteFailure(error: Error): void {

@@ -1,0 +1,153 @@
+import type { EventEmitter } from 'node:events';
+import type { Borrow, Pool as CorePool } from '@pool/core';
+import { configSource, createDropIn, errorField, type DropIn } from '@pool/core/adapter';
+import type { PoolConnection, QueryOptions } from 'mysql2';
+import { driverFor } from '../driver.js';
+import { callbackHandle, textOf } from '../handle.js';
+import { textToJudge, type Formatter } from '../native-text.js';
+import type { NativeCall } from '../query.js';
+import type { Session } from '../session.js';
+import { readConfig, toCoreOptions, type PoolConfig, type PoolOptions } from './options.js';
+import { announceConnection, replay } from './set-up.js';
+
+export type Answer = [rows: unknown, fields: unknown];
+
+/** What the callback pool and the promise pool share: the engine, with the stock pool's events and errors. */
+export class Facade {
+  readonly config: PoolConfig;
+  readonly core: CorePool<PoolConnection>;
+  readonly #pool: EventEmitter & Formatter;
+  readonly #dropIn: DropIn<PoolConnection>;
+
+  constructor(pool: EventEmitter & Formatter, given: string | PoolOptions) {
+    let config!: PoolConfig;
+    const source = configSource<PoolOptions, PoolConfig['connectionConfig']>(
+      'mysql2',
+      given,
+      (options) => (config = readConfig(options)).connectionConfig,
+    );
+    const settingUp = new WeakMap<PoolConnection, [Session, Borrow]>();
+    const driver = driverFor(source, (session, borrow) => {
+      const handle = callbackHandle(session, borrow);
+      if (borrow.isSetUp) settingUp.set(handle, [session, borrow]);
+      return handle;
+    });
+    this.#pool = pool;
+    this.config = config;
+    this.#dropIn = createDropIn(driver, {
+      mapped: {
+        ...toCoreOptions(config),
+        onConnect({ connection }, { fresh }) {
+          const [session, borrow] = settingUp.get(connection) as [Session, Borrow];
+          if (!fresh) return replay(session, connection);
+          const listeners = pool
+            .rawListeners('connection')
+            .map((listener) => listener.bind(pool) as () => unknown);
+          return announceConnection(listeners, session, borrow);
+        },
+      },
+      own: typeof given === 'string' ? undefined : given.poolOptions,
+      setUpHook: "pool.on('connection')",
+    });
+    this.core = this.#dropIn.pool;
+  }
+
+  /** Listeners to these expect a connection for every statement, which a batch does not give. */
+  get isWatched(): boolean {
+    return this.#pool.listenerCount('acquire') > 0 || this.#pool.listenerCount('release') > 0;
+  }
+
+  async borrow(): Promise<PoolConnection> {
+    const pool = this.#pool;
+    let lease;
+    try {
+      this.#announceWait();
+      lease = await this.core.acquire();
+    } catch (error) {
+      throw this.#asStock(error);
+    }
+    const handle = lease.connection;
+    let held = true;
+    const release = () => {
+      if (!held) return;
+      held = false;
+      lease.release();
+      pool.emit('release', handle);
+    };
+    const destroy = () => {
+      held = false;
+      lease.evict();
+    };
+    const end = (callback?: unknown) => {
+      if (this.config.connectionConfig.gracefulEnd) destroy();
+      else release();
+      if (typeof callback === 'function') process.nextTick(callback);
+    };
+    Object.assign(handle, { release, destroy, close: destroy, end });
+    try {
+      pool.emit('acquire', handle);
+    } catch (error) {
+      destroy();
+      throw error;
+    }
+    return handle;
+  }
+
+  /** One statement on any connection, in a batch if it can be. */
+  async run(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
+    const { queryFormat, trace } = this.config.connectionConfig;
+    try {
+      if (this.isWatched) return await this.#runBorrowed(method, options);
+      const sql = textOf(options);
+      const text = method === 'query' ? textToJudge(sql, options.values, queryFormat, this.#pool) : sql;
+      this.#announceWait();
+      return (await this.#dropIn.query(text, undefined, { method, options })) as Answer;
+    } catch (error) {
+      const failure = this.#asStock(error);
+      // Here the stack has the caller's async frames, so only a failure pays for it.
+      if (trace && failure instanceof Error) Error.captureStackTrace(failure);
+      throw failure;
+    }
+  }
+
+  async #runBorrowed(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
+    const handle = await this.borrow();
+    try {
+      return await new Promise((resolve, reject) => {
+        const send = handle[method].bind(handle) as (options: QueryOptions, done: unknown) => unknown;
+        send(options, (error: Error | null, rows: unknown, fields: unknown) =>
+          error ? reject(error) : resolve([rows, fields]),
+        );
+      });
+    } finally {
+      handle.release();
+    }
+  }
+
+  #announceWait(): void {
+    if (this.#pool.listenerCount('enqueue') === 0) return;
+    const { active, waiting, max } = this.core.stats();
+    const { waitForConnections, queueLimit } = this.config;
+    const queued = active + waiting - max;
+    if (queued >= 0 && waitForConnections && queued < (queueLimit || Infinity)) this.#pool.emit('enqueue');
+  }
+
+  #asStock(error: unknown): unknown {
+    const code = errorField(error, 'code');
+    if (code === 'POOL_CLOSED') return new Error('Pool is closed.', { cause: error });
+    if (code === 'POOL_CONNECT_FAILED') return (error as Error).cause ?? error;
+    if (code !== 'POOL_QUEUE_FULL') return error;
+    return this.config.waitForConnections
+      ? Object.assign(new Error('Queue limit reached.'), { code: 'POOL_ENQUEUELIMIT' })
+      : Object.assign(new Error('No connections available.'), { code: 'POOL_CONNLIMIT' });
+  }
+}
+
+/** The options that mysql2 makes of a call's arguments. Its two methods disagree on whose values win. */
+export function callOptions(method: NativeCall['method'], sql: unknown, values: unknown): QueryOptions {
+  if (typeof sql !== 'object' || sql === null) return { sql, values } as QueryOptions;
+  const given = sql as QueryOptions;
+  const chosen: unknown =
+    method === 'execute' ? given.values || values : values === undefined ? given.values : values;
+  return { ...given, sql: given.sql, values: chosen } as QueryOptions;
+}

@@ -1,0 +1,57 @@
+import { PoolError, type Pool as CorePool } from '@pool/core';
+import type { Pool as CallbackPool, PoolConnection as CallbackConnection } from 'mysql2';
+import type { Pool as StockPool, PoolConnection } from 'mysql2/promise';
+import { PromiseHandle } from '../handle.js';
+import { PromisePool as StockPromisePool } from '../internals.js';
+import type { NativeCall } from '../query.js';
+import { callOptions, type Facade } from './facade.js';
+
+export interface PromisePool extends StockPool {
+  /** The pool underneath, for `stats`, `suspend` and the rest. */
+  readonly corePool: CorePool<CallbackConnection>;
+}
+
+/** mysql2's promise pool, without its detour through callbacks and its stack trace for every call. */
+export class PromiseFacade extends StockPromisePool implements PromisePool {
+  readonly #facade: Facade;
+  readonly #promise: PromiseConstructor;
+
+  constructor(pool: CallbackPool, facade: Facade, promise: PromiseConstructor = Promise) {
+    super(pool, promise);
+    this.#facade = facade;
+    this.#promise = promise;
+  }
+
+  get corePool(): CorePool<CallbackConnection> {
+    return this.#facade.core;
+  }
+
+  override getConnection(): Promise<PoolConnection> {
+    return this.#promise.resolve(
+      this.#facade.borrow().then((handle) => new PromiseHandle(handle, this.#promise)),
+    );
+  }
+
+  override query(sql: unknown, values?: unknown): Promise<never> {
+    return this.#run('query', sql, values);
+  }
+
+  override execute(sql: unknown, values?: unknown): Promise<never> {
+    return this.#run('execute', sql, values || []);
+  }
+
+  #run(method: NativeCall['method'], sql: unknown, values: unknown): Promise<never> {
+    if (typeof values === 'function')
+      throw new Error('Callback function is not available with promise clients.');
+    return this.#promise.resolve(
+      this.#facade.run(method, callOptions(method, sql, values)),
+    ) as Promise<never>;
+  }
+}
+
+/** A cluster builds stock pools inside, so passing it through would bypass this pool unnoticed. */
+export function createPoolCluster(): never {
+  const message =
+    'createPoolCluster is not supported. Make one pool for each role, or use failover() of @pool/core.';
+  throw new PoolError('POOL_UNSUPPORTED', message);
+}
