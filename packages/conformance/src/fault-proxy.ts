@@ -6,6 +6,9 @@ export interface Address {
   readonly port: number;
 }
 
+/** A server: on TCP, or on a Unix socket. */
+export type ProxyTarget = Address | { readonly path: string };
+
 /** A TCP relay on a free loopback port, whose network can be made to fail. */
 export interface FaultProxy extends Address, AsyncDisposable {
   /** Connections that clients have opened, refused ones included. */
@@ -31,13 +34,13 @@ export interface FaultProxy extends Address, AsyncDisposable {
   /** Adds this much to every round trip, half in each direction. */
   delay(ms: number): void;
   /** Sends new connections to another server. Existing links stay. */
-  retarget(target: Address): void;
+  retarget(target: ProxyTarget): void;
   /** Ends `refuse`, `blackHole`, `loseNextReply` and `delay`. */
   restore(): void;
   close(): Promise<void>;
 }
 
-export async function startFaultProxy(target: Address): Promise<FaultProxy> {
+export async function startFaultProxy(target: ProxyTarget): Promise<FaultProxy> {
   const relay = new Relay(target);
   await relay.listen();
   return relay;
@@ -55,7 +58,7 @@ class Relay implements FaultProxy {
   losingReply = false;
   oneWayMs = 0;
   #refusing = false;
-  #target: Address;
+  #target: ProxyTarget;
   readonly #listener = createServer({ noDelay: true, allowHalfOpen: true }, (client) => {
     this.attempts++;
     client.on('error', () => undefined); // 'close' follows
@@ -63,7 +66,7 @@ class Relay implements FaultProxy {
     else this.links.add(new Link(this, client, this.#target));
   });
 
-  constructor(target: Address) {
+  constructor(target: ProxyTarget) {
     this.#target = target;
   }
 
@@ -100,7 +103,7 @@ class Relay implements FaultProxy {
     this.oneWayMs = ms / 2;
   }
 
-  retarget(target: Address): void {
+  retarget(target: ProxyTarget): void {
     this.#target = target;
   }
 
@@ -132,8 +135,9 @@ class Link {
   #dropped = false;
   #asked = false;
 
-  constructor(relay: Relay, client: Socket, { host, port }: Address) {
-    const server = connect({ host, port, noDelay: true, allowHalfOpen: true });
+  constructor(relay: Relay, client: Socket, target: ProxyTarget) {
+    const where = 'path' in target ? { path: target.path } : { host: target.host, port: target.port };
+    const server = connect({ ...where, noDelay: true, allowHalfOpen: true });
     this.#relay = relay;
     this.#client = client;
     this.#server = server;

@@ -1,0 +1,84 @@
+import type { Driver, Isolation, Queryable } from '@pool/core';
+
+export type SessionId = number | string;
+
+/**
+ * What the suite needs to know about a driver and its database. `driver` and `sessionId` are enough to
+ * start; each further member switches on the checks that need it. `H` is the type of `lease.connection`.
+ */
+export interface Harness<C = unknown, H = C> {
+  /** Makes the driver under test. It is given `url`, or a variant with another host, password or database. */
+  driver(url: string): Driver<C, H>;
+  /** Asks the database which session this is. Rejects if the connection is dead. */
+  sessionId(session: Queryable<H>): Promise<SessionId>;
+
+  /** Ends a session from outside. */
+  kill?(id: SessionId): Promise<unknown>;
+  /** Whether the database still has this session. */
+  isOpen?(id: SessionId): Promise<boolean>;
+
+  /** `scheme://user:password@host:port/database` of a TCP server. The suite puts a fault proxy before it. */
+  readonly url?: string;
+  /** Like `driver`, but asks for the URL before every connect. */
+  refreshingDriver?(url: () => string): Driver<C, H>;
+  /** Leads to a server whose certificate must be refused. */
+  readonly untrustedUrl?: string;
+  /** A login that the server allows two connections at most. */
+  readonly limitedUrl?: string;
+  /** A second server, which nothing else uses. */
+  readonly spare?: SpareServer;
+
+  /** Runs SQL through the driver's own API, and gives the rows if there are any. */
+  native?(connection: H, text: string): Promise<unknown>;
+  /** Gets an object from the connection, such as a prepared statement, and gives a function that uses it. */
+  derive?(connection: H): Promise<() => Promise<unknown>>;
+  /** Opens a cursor or stream on a large result, and stops reading it after the first row. */
+  abandonStream?(connection: H): Promise<unknown>;
+  /** An event that borrowers can listen to on `lease.connection`. */
+  readonly eventName?: string;
+
+  /** A column type for 200 Unicode characters. Default `varchar(200)`. */
+  readonly textType?: string;
+  /** True if the database locks single rows, and breaks a deadlock by failing one transaction. */
+  readonly detectsDeadlocks?: boolean;
+  /** The level of the open transaction, which has already read a table. */
+  isolationOf?(transaction: Queryable<H>): Promise<Isolation>;
+  /** One statement that leaves a transaction open, and is not a plain BEGIN. */
+  readonly hiddenBegin?: string;
+  /** Every kind of state that a session of this database can hold. The first must be a setting. */
+  readonly sessionStates?: readonly SessionState[];
+
+  /** How many statements the server holds prepared for this session. */
+  preparedCount?(session: Queryable<H>): Promise<number>;
+  /** Another schema or database, and the statement that makes unqualified names lead there. */
+  readonly otherSchema?: { readonly name: string; readonly use: string };
+  /** Statements that keep other sessions from reading a table, until this session closes. */
+  blockReads?(table: string): readonly string[];
+  /** A SELECT from a view that takes one value: with 1 it is quick, and with 2 it takes two seconds. */
+  readonly slowRead?: string;
+  /** `read` is a SELECT from a view that adds one to a counter. `count` gives the counter as `n`. */
+  readonly hiddenWrite?: { readonly read: string; readonly count: string };
+
+  /** Added to every deadline that the pool promises, for a busy machine or a far server. Default 500. */
+  readonly slackMs?: number;
+  /** How long to wait for something that has no promised deadline. Default 5 000. */
+  readonly patienceMs?: number;
+}
+
+export interface SessionState {
+  readonly name: string;
+  /** A statement that changes the session. */
+  readonly set: string;
+  /** A query whose rows, or failure, show the change. */
+  readonly observe: string;
+  /** True if only `lease.connection` can make the change. */
+  readonly nativeOnly?: boolean;
+}
+
+export interface SpareServer {
+  readonly url: string;
+  halt(): Promise<unknown>;
+  start(): Promise<unknown>;
+  /** Makes the server refuse writes through `url`, as a demoted primary does, or accept them again. */
+  setReadOnly(readOnly: boolean): Promise<unknown>;
+}
