@@ -13,6 +13,8 @@ export interface TdsServerOptions {
   database?: string;
   /** Whether a reset that ends a transaction tells the client so. Clients must cope with both. Default true. */
   resetSendsRollback?: boolean;
+  /** False imitates Babelfish, which does not report transactions begun or ended in SQL text. Default true. */
+  reportsTextTransactions?: boolean;
 }
 
 export interface TdsServer {
@@ -32,6 +34,7 @@ export interface TdsServer {
 export async function startTdsServer(options: TdsServerOptions = {}): Promise<TdsServer> {
   const { database = 'pool_test', password = randomBytes(12).toString('hex') } = options;
   const instance = new Instance(database, password, options.resetSendsRollback ?? true);
+  instance.reportsTextTransactions = options.reportsTextTransactions ?? true;
   const host = '127.0.0.1';
   let port = options.port ?? 0;
   const sockets = new Set<Socket>();

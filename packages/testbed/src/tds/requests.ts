@@ -95,6 +95,7 @@ async function answer(session: Session, { type, body, reset, ignore }: Message):
   try {
     const handler = HANDLERS[type];
     if (!handler) throw unsupported(`messages of type ${type}`);
+    session.reportsTransactions = type === Type.transaction || session.instance.reportsTextTransactions;
     if (reset) session.reset();
     // Skips ALL_HEADERS, whose length counts itself.
     if (type !== Type.bulk) body.bytes(body.uint(4) - 4);

@@ -44,6 +44,8 @@ export class Session {
   reply: Reply;
   signal = AbortSignal.abort();
   busy = false;
+  /** Whether the running request's changes to the transaction are reported. */
+  reportsTransactions = true;
 
   private transactionName = '';
   private savepoints: { name: string; mark: number }[] = [];
@@ -72,7 +74,7 @@ export class Session {
     if (this.transactionCount++ > 0) return;
     this.transactionName = name;
     this.descriptor = integer(this.instance.nextObjectId++, 8);
-    this.reply.change(Change.begin, sized(this.descriptor, 1), text(''));
+    if (this.reportsTransactions) this.reply.change(Change.begin, sized(this.descriptor, 1), text(''));
   }
 
   /** Called by every statement that touches a table. */
@@ -180,6 +182,7 @@ export class Session {
     this.savepoints = [];
     this.appLocks = this.appLocks.filter(({ owner }) => owner === 'session');
     this.wakeWaiters();
-    if (announcement) this.reply.change(announcement, text(''), sized(this.descriptor, 1));
+    if (announcement && this.reportsTransactions)
+      this.reply.change(announcement, text(''), sized(this.descriptor, 1));
   }
 }

@@ -17,6 +17,7 @@ export class Instance {
   readonly databases = new Map<string, Database>();
   readonly sessions = new Map<number, Session>();
   requestCount = 0;
+  reportsTextTransactions = true;
   nextSessionId = 51;
   nextObjectId = 1;
 
