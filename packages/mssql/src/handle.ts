@@ -1,0 +1,76 @@
+import { PoolError, type Borrow } from '@pool/core';
+import { deliver } from '@pool/core/adapter';
+import type mssql from 'mssql';
+import { Channel } from './channel.js';
+import { BasePool, type Acquired } from './internals.js';
+import type { MssqlSession } from './session.js';
+
+/** `lease.connection`: a ConnectionPool whose only connection is the leased one. */
+export type MssqlConnection = mssql.ConnectionPool;
+
+/** mssql's two forms of an asynchronous method. */
+export function promiseOrCallback<T, Self>(
+  self: Self,
+  outcome: Promise<T>,
+  callback: ((error: unknown, result?: T) => void) | undefined,
+): Promise<T> | Self {
+  if (typeof callback !== 'function') return outcome;
+  deliver(outcome, (result) => callback(null, result), callback);
+  return self;
+}
+
+export class LeasedConnection extends BasePool {
+  /** True after the borrow too, so that a request gets as far as `acquire`, which says what is wrong. */
+  readonly connected = true;
+  readonly #session: MssqlSession;
+  readonly #borrow: Borrow;
+
+  constructor(session: MssqlSession, borrow: Borrow) {
+    super({ ...session.config });
+    this.#session = session;
+    this.#borrow = borrow;
+    this.collation = session.link.databaseCollation;
+  }
+
+  get healthy(): boolean {
+    return !this.#borrow.ended && this.#session.state !== 'dead';
+  }
+
+  get working(): boolean {
+    const { state } = this.#session;
+    return state === 'busy' || state === 'streaming';
+  }
+
+  openChannel(oneShot = false): Channel {
+    return new Channel(this.#session, this.#borrow, oneShot);
+  }
+
+  /** Resolves when all that was sent has been answered. */
+  drained(): Promise<void> {
+    return this.#session.drained();
+  }
+
+  acquire(_requester: unknown, callback?: Acquired): Promise<Channel> | this {
+    const outcome = this.#whileBorrowed().then(() => this.openChannel());
+    return promiseOrCallback(this, outcome, callback && ((error, got) => callback(error, got, this.config)));
+  }
+
+  release(channel: Channel | undefined): this {
+    channel?.leave();
+    return this;
+  }
+
+  connect(callback?: (error: unknown) => void): Promise<this> | this {
+    return promiseOrCallback(this, this.#whileBorrowed(), callback);
+  }
+
+  close(callback?: (error: unknown) => void): Promise<never> | this {
+    const message = 'mssql: the pool owns this connection. Call lease.release() or lease.evict().';
+    const refusal = this.#borrow.ended ? this.#borrow.refusal() : new PoolError('POOL_UNSUPPORTED', message);
+    return promiseOrCallback<never, this>(this, Promise.reject(refusal), callback);
+  }
+
+  #whileBorrowed(): Promise<this> {
+    return this.#borrow.ended ? Promise.reject(this.#borrow.refusal()) : Promise.resolve(this);
+  }
+}

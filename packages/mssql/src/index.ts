@@ -1,0 +1,3 @@
+export type { MssqlConfig, MssqlTarget } from './config.js';
+export { mssqlDriver, type MssqlDriver } from './driver.js';
+export type { MssqlConnection } from './handle.js';

@@ -1,0 +1,43 @@
+import { randomUUID } from 'node:crypto';
+import { createPool } from '@pool/core';
+import { mssqlDriver } from '@pool/mssql';
+import { sharedDatabase, startTdsServer } from '@pool/testbed';
+import { onTestFinished } from 'vitest';
+
+export const url = await sharedDatabase('mssql');
+
+export const ISOLATION =
+  'select transaction_isolation_level from sys.dm_exec_sessions where session_id = @@spid';
+
+/** One connection, so that each borrower gets the session of the one before. */
+export function open(options = {}, target = url) {
+  const pool = createPool(mssqlDriver(target), { max: 1, ...options });
+  onTestFinished(() => pool.close({ timeoutMs: 2000 }));
+  return pool;
+}
+
+export async function ownServer(options = {}) {
+  const server = await startTdsServer(options);
+  onTestFinished(() => server.stop());
+  return server;
+}
+
+export async function scalar(queryable, text) {
+  const result = await queryable.query(text);
+  return Object.values((result.rows ?? result.recordset)[0])[0];
+}
+
+export function uniqueName() {
+  return `t_${randomUUID().replaceAll('-', '')}`;
+}
+
+export async function table(queryable, rows = 0) {
+  const name = uniqueName();
+  await queryable.query(`create table ${name} (id int not null primary key, label nvarchar(400) null)`);
+  onTestFinished(() => queryable.query(`drop table ${name}`).then(() => undefined));
+  if (rows > 0) {
+    const values = Array.from({ length: rows }, (_, id) => `(${id}, replicate(N'x', 400))`);
+    await queryable.query(`insert into ${name} (id, label) values ${values.join(', ')}`);
+  }
+  return name;
+}
