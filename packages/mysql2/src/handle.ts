@@ -1,5 +1,5 @@
 import { PoolError, type Borrow } from '@pool/core';
-import { guard, ignore, inCallerContext, refuse } from '@pool/core/adapter';
+import { deliver, guard, ignore, inCallerContext, refuse } from '@pool/core/adapter';
 import type { ConnectionOptions, PoolConnection, QueryOptions } from 'mysql2';
 import {
   FORMATTING_METHODS,
@@ -11,6 +11,7 @@ import {
   type PreparedStatement,
 } from './internals.js';
 import { textToJudge } from './native-text.js';
+import { recordOrigin } from './reset.js';
 import { failCommand, type Session } from './session.js';
 
 const INERT = new Set<PropertyKey>(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]);
@@ -65,7 +66,15 @@ export function callbackHandle(session: Session, borrow: Borrow): PoolConnection
         if (!borrow.isSetUp) borrow.discard();
         borrow.markDirty();
         session.epoch++;
-        wire.changeUser(typeof options === 'function' ? {} : options, done);
+        wire.changeUser(typeof options === 'function' ? {} : options, (error) => {
+          if (error || !borrow.isSetUp) return done(error);
+          // A login made in set-up is what later resets return to.
+          deliver(
+            session.settle().then(() => recordOrigin(session)),
+            () => done(null),
+            done,
+          );
+        });
       })(typeof options === 'function' ? options : callback),
     unprepare: whileBorrowed((sql: string) => void wire.unprepare(sql)),
     pause: whileBorrowed(() => wire.pause()),

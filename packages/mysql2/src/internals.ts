@@ -1,4 +1,5 @@
 // Everything of mysql2's that is private or untyped. test/internals.test.ts holds it to this shape.
+import { channel } from 'node:diagnostics_channel';
 import type { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
 import mysql from 'mysql2';
@@ -31,6 +32,7 @@ export interface Command extends EventEmitter {
 export interface StatementOptions extends QueryOptions {
   /** Ours: names the statement in the cache, apart from those of the user's own `execute`. */
   cacheKey?: string;
+  statement?: PreparedStatement;
 }
 
 /** What mysql2 makes of its options. */
@@ -49,6 +51,7 @@ interface Base extends Omit<Connection, 'query' | 'execute' | 'prepare' | 'reset
   _isMariaDB: boolean;
   _handshakePacket: { serverVersion: string };
   _statements: {
+    get(key: string): PreparedStatement | undefined;
     has(key: string): boolean;
     delete(key: string): boolean;
     clear(): void;
@@ -57,6 +60,7 @@ interface Base extends Omit<Connection, 'query' | 'execute' | 'prepare' | 'reset
   execute(sql: unknown, values?: unknown, callback?: Callback): Command;
   prepare(sql: unknown, callback: Callback): Command;
   reset(callback: Callback): Command;
+  addCommand(command: Command): Command;
   pause(): void;
   write(buffer: Buffer): void;
   startTLS(onSecure: unknown): void;
@@ -108,6 +112,9 @@ export function optionsOf(query: Command): QueryOptions {
 const IN_TRANSACTION = 0x1;
 const SESSION_CHANGED = 0x4000;
 const PIPELINE_DEPTH = 1024;
+const EXECUTE_TRACE = channel('tracing:mysql2:execute:start');
+
+let Execute: (new (options: StatementOptions, callback: Callback) => Command) | undefined;
 
 /** mysql2's connection, made to report its state and to send commands without waiting for answers. */
 export class Wire extends untyped.Connection {
@@ -200,11 +207,44 @@ export class Wire extends untyped.Connection {
   beforeExecute(command: Command, check: (statement: PreparedStatement) => Error | undefined): void {
     const { start } = command;
     command.start = (packet, connection) => {
+      const waiting = this._commands.length;
       const error = command.statement && check(command.statement);
-      if (error === undefined) return start.call(command, packet, connection);
-      command.onResult?.(error);
-      return null;
+      if (error !== undefined) {
+        command.onResult?.(error);
+        return null;
+      }
+      if (this.ownPipelining !== undefined || waiting > 0 || this._commands.length === 0)
+        return start.call(command, packet, connection);
+      // `check` has closed the statement. The close needs no write of its own.
+      let next: unknown;
+      this.together(() => (next = start.call(command, packet, connection)));
+      this.endPipelining();
+      return next;
     };
+  }
+
+  /**
+   * Runs a statement from the cache without the checks, copies and second command of `execute`, which
+   * are a fifth of the cost of a small read. Gives `undefined` if it is not there, or a tracer needs the call.
+   */
+  executeCached(key: string, options: StatementOptions, callback: Callback): Command | undefined {
+    const statement = this._statements.get(key);
+    if (statement === undefined || Execute === undefined) return undefined;
+    if (EXECUTE_TRACE.hasSubscribers || '__wrapped' in this.execute) return undefined;
+    options.statement = statement;
+    return this.addCommand(new Execute(options, callback));
+  }
+
+  /** mysql2's `execute`, which is also the only way to get at its class of command. */
+  prepareAndExecute(options: StatementOptions, callback: Callback): Command {
+    const command = this.execute(options, callback);
+    Execute ??= command.constructor as typeof Execute;
+    return command;
+  }
+
+  private endPipelining(): void {
+    if (this.ownPipelining !== undefined) this.config.pipelining = this.ownPipelining.depth;
+    this.ownPipelining = undefined;
   }
 
   override write(buffer: Buffer): void {
@@ -227,8 +267,8 @@ export class Wire extends untyped.Connection {
     this.judgeChange(finished);
     const next = super._nextCommand(finished);
     if (next !== undefined) return next;
-    if (this.ownPipelining !== undefined) this.config.pipelining = this.ownPipelining.depth;
-    this.ownPipelining = this.ending = undefined;
+    this.endPipelining();
+    this.ending = undefined;
     this.onRest?.();
     return undefined;
   }

@@ -1,7 +1,7 @@
 import { PoolError, type QueryRequest, type QueryResult } from '@pool/core';
 import type { QueryOptions, ResultSetHeader } from 'mysql2';
 import { errno, TOO_MANY_STATEMENTS } from './errors.js';
-import type { Callback, Command } from './internals.js';
+import { Wire, type Callback, type Command } from './internals.js';
 import type { Session } from './session.js';
 import { bind } from './values.js';
 
@@ -41,7 +41,8 @@ export function send(session: Session, request: QueryRequest, done: Callback): C
   const { statement, values } = request;
   const native = request.native as NativeCall | undefined;
   let command: Command;
-  if (native !== undefined) command = wire[native.method](native.options, done);
+  if (native?.method === 'query') command = wire.query(native.options, done);
+  else if (native !== undefined) command = executeNative(session, request, native.options, done);
   else if (values !== undefined && values.length > 0) command = execute(session, request, values, done);
   else
     command = wire.query(
@@ -50,6 +51,24 @@ export function send(session: Session, request: QueryRequest, done: Callback): C
     );
   if (!statement.harmless) session.epoch++;
   return command;
+}
+
+function executeNative(
+  session: Session,
+  request: QueryRequest,
+  options: QueryOptions,
+  done: Callback,
+): Command {
+  const { wire } = session;
+  const values: unknown = options.values;
+  // Anything else is for mysql2 to convert or to refuse.
+  const isPlain =
+    Array.isArray(values) && values.every((value) => value !== undefined && typeof value !== 'function');
+  const cached =
+    isPlain && request.statement.preparable
+      ? wire.executeCached(Wire.statementKey(options), { ...options }, done)
+      : undefined;
+  return cached ?? wire.prepareAndExecute(options, done);
 }
 
 function execute(
@@ -69,8 +88,11 @@ function execute(
   }
   // It also keeps the types of its first values, and would convert later ones to them.
   const cacheKey = prepare ? `${types}:${sql}` : `#${singleUses++}`;
+  const options = { sql, values, cacheKey, rowsAsArray: false, nestTables: false, statement: undefined };
+  const cached = wire.executeCached(cacheKey, options, done);
+  if (cached !== undefined) return cached;
   const isNew = !wire.statements.has(cacheKey);
-  const command = wire.execute({ sql, values, cacheKey, rowsAsArray: false, nestTables: false }, done);
+  const command = wire.prepareAndExecute(options, done);
   if (isNew) {
     wire.beforeExecute(command, ({ parameterCount }) => {
       const fits = parameterCount === values.length;

@@ -23,6 +23,7 @@ const RESTORABLE_INIT = new RegExp(
 interface Origin {
   readonly statements: readonly string[];
   readonly hasDatabase: boolean;
+  readonly charsetNumber: number;
 }
 
 const origins = new WeakMap<Session, Origin>();
@@ -30,6 +31,7 @@ const origins = new WeakMap<Session, Origin>();
 /** Notes what a new session looks like, and has the server report changes to it. */
 export async function recordOrigin(session: Session): Promise<void> {
   const { wire } = session;
+  origins.delete(session);
   // A proxy may know neither statement. Its connections still work, but are replaced instead of reset.
   const tolerate = (error: unknown) => {
     if (classify(error) === 'lost') throw error;
@@ -53,7 +55,11 @@ export async function recordOrigin(session: Session): Promise<void> {
   else if (role !== undefined)
     statements.push(`set role ${wire.mariadbVersion ? dialect.quoteIdentifier(role) : role}`);
   statements.push(database === null ? 'select database()' : `use ${dialect.quoteIdentifier(database)}`);
-  origins.set(session, { statements, hasDatabase: database !== null });
+  origins.set(session, {
+    statements,
+    hasDatabase: database !== null,
+    charsetNumber: wire.config.charsetNumber,
+  });
 }
 
 /** One round trip. Rejects if the session cannot be made like a new one, and the pool then replaces it. */
@@ -62,7 +68,7 @@ export async function reset(session: Session): Promise<void> {
   const origin = origins.get(session);
   if (origin === undefined) throw cannotReset('the server set it up in a way that a reset would undo');
   session.epoch++;
-  wire.config.charsetNumber = session.settings.charsetNumber;
+  wire.config.charsetNumber = origin.charsetNumber;
   const replies: Promise<unknown>[] = [];
   wire.together(() => {
     replies.push(

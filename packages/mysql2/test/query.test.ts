@@ -1,0 +1,209 @@
+import { inspect } from 'node:util';
+import { sql } from '@pool/core';
+import { mysql2Driver } from '@pool/mysql2';
+import { adminQuery, mysqlFlavor, sharedDatabase } from '@pool/testbed';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { first, openPool, untilBatched, withParameters } from './support.js';
+
+const TIMER = mysqlFlavor() === 'mysql' ? 'max_execution_time' : 'max_statement_time';
+const variables = async (pool) => (await pool.query('show session variables')).rows;
+let url;
+let otherDatabase;
+
+beforeAll(async () => {
+  url = await sharedDatabase('mysql');
+  const otherUrl = await sharedDatabase('mysql');
+  otherDatabase = new URL(otherUrl).pathname.slice(1);
+  for (const [target, name] of [
+    [url, 'here'],
+    [otherUrl, 'there'],
+  ]) {
+    await adminQuery(target, 'create table place (id int primary key, name text)');
+    await adminQuery(target, `insert into place values (1, '${name}')`);
+  }
+});
+
+describe('values', () => {
+  test('keep every digit, in both protocols', async () => {
+    const pool = openPool(url);
+    await pool.query('create table exact (n bigint, u bigint unsigned, d decimal(40, 10))');
+    const row = {
+      n: '-9007199254740993',
+      u: '18446744073709551615',
+      d: '123456789012345678901234567890.0123456789',
+    };
+    await pool.query('insert into exact values (?, ?, ?)', [BigInt(row.n), BigInt(row.u), row.d]);
+    expect(await first(pool, 'select * from exact')).toEqual(row);
+    expect(await first(pool, 'select * from exact limit ? offset ?', [1, 0])).toEqual(row);
+    expect(await first(pool, 'select n - ? as n from exact', [2])).toEqual({ n: '-9007199254740995' });
+  });
+
+  test('never become SQL', async () => {
+    const pool = openPool(url);
+    for (const name of [{ name: 1 }, { toSqlString: () => 'name' }, undefined])
+      expect((await pool.query(sql`select * from place where name = ${name}`)).rows).toEqual([]);
+  });
+
+  test('must match the placeholders and be storable', async () => {
+    const pool = openPool(url);
+    for (const values of [[1], [1], [1, 2, 3], [1, 2, 3]])
+      await expect(pool.query('select ?, ?', values)).rejects.toThrow(/2 placeholders/);
+    for (const value of [NaN, new Date(NaN)])
+      await expect(pool.query('select ?', [value])).rejects.toThrow(/Value 1/);
+    expect(pool.stats().created).toBe(1);
+  });
+
+  test('a procedure gives its last rows', async () => {
+    const pool = openPool(url);
+    await pool.query('create procedure two(n int) begin select 0 as a; select n as b; end');
+    expect(await pool.query('call two(?)', [7])).toEqual({ rows: [{ b: 7 }], rowCount: 1 });
+  });
+});
+
+describe('statement cache', () => {
+  const open = async (lease) => {
+    const { rows } = await lease.query("show session status like 'Com_stmt_%'");
+    const count = (name) => Number(rows.find((row) => row.Variable_name === `Com_stmt_${name}`).Value);
+    return count('prepare') - count('reprepare') - count('close');
+  };
+
+  test.each([
+    [true, 64],
+    [false, 0],
+  ])('when %s, keeps %i statements', async (statementCache, kept) => {
+    await openPool(url, { statementCache }).use(async (lease) => {
+      for (let n = 0; n < 200; n++) await lease.query(`select ? as c${n >> 1}`, ['x']);
+      expect(await open(lease)).toBe(kept);
+    });
+  });
+
+  test('does not convert a value to the type of an earlier one', async () => {
+    const pool = openPool(url);
+    for (const v of [1.5, 1.5, '007', 3, 'x']) expect(await first(pool, 'select ? as v', [v])).toEqual({ v });
+  });
+
+  test.each(['auto', 'never'])('follows USE with sessionReset %s', async (sessionReset) => {
+    const pool = openPool(url, { sessionReset });
+    const name = async (queryable) =>
+      (await first(queryable, 'select name from place where id = ?', [1])).name;
+    for (let n = 0; n < 3; n++) expect(await name(pool)).toBe('here');
+    await pool.use(async (lease) => {
+      await lease.connection.query(`use ${otherDatabase}`);
+      expect(await name(lease)).toBe('there');
+    });
+    expect(await name(pool)).toBe(sessionReset === 'auto' ? 'here' : 'there');
+  });
+});
+
+describe('reset', () => {
+  test.each([{}, { charset: 'latin1_swedish_ci' }, { compress: true }])(
+    'leaves a session like a new one (%j)',
+    async (options) => {
+      const pool = openPool(withParameters(url, options));
+      const stable = async () =>
+        (await variables(pool)).filter((row) => !/timestamp|rand_seed|statement_id/.test(row.Variable_name));
+      const fresh = await stable();
+      await pool.use(async ({ connection }) => {
+        await connection.query("set names cp1251, sql_mode = 'NO_BACKSLASH_ESCAPES', autocommit = 0");
+      });
+      expect(await stable()).toEqual(fresh);
+      expect(await first(pool, "select 'é' as a, ? as b", ['é'])).toEqual({ a: 'é', b: 'é' });
+      expect(pool.stats().created).toBe(1);
+    },
+  );
+
+  test('replaces a connection that began with no database and chose one', async () => {
+    const pool = openPool(Object.assign(new URL(url), { pathname: '' }).href);
+    await pool.use((lease) => lease.query(`use ${otherDatabase}`));
+    expect(await first(pool, 'select database() as name')).toEqual({ name: null });
+  });
+
+  test('follows a trigger that sets a variable, but not a transaction or onConnect', async () => {
+    await adminQuery(url, 'create table noisy (id int)');
+    await adminQuery(url, 'create trigger shout after insert on noisy for each row set @heard = 1');
+    const pool = openPool(url, { onConnect: (session) => session.query('set @ready = 1') });
+    await pool.transaction((tx) => tx.query('select * from noisy'));
+    await pool.query('select 1');
+    expect(pool.stats().resets).toBe(0);
+    await pool.query('insert into noisy values (1)');
+    expect(await first(pool, 'select @heard as heard')).toEqual({ heard: null });
+  });
+
+  test('sees the transaction that a failed procedure left open', async () => {
+    await adminQuery(
+      url,
+      "create procedure broken() begin start transaction; insert into place values (9, ''); select * from absent; end",
+    );
+    const pool = openPool(url, { sessionReset: 'never' });
+    await expect(pool.query('call broken()')).rejects.toMatchObject({ errno: 1146 });
+    expect((await pool.query('select * from place where id = 9')).rows).toEqual([]);
+  });
+
+  test('a connection that changed its user is not lent again', async () => {
+    const pool = openPool(url);
+    await pool.use((lease) => lease.connection.changeUser({ database: otherDatabase }));
+    expect(await first(pool, 'select name from place')).toEqual({ name: 'here' });
+  });
+});
+
+describe('batch', () => {
+  test.each([false, true])(
+    "gives back the session's own limit and write access (compress: %s)",
+    async (compress) => {
+      const pool = openPool(withParameters(url, { compress }), {
+        onConnect: (session) => session.query(`set ${TIMER} = 5000`),
+      });
+      await untilBatched(pool, async (n) => expect(await first(pool, 'select ? as n', [n])).toEqual({ n }));
+      expect((await pool.query('update place set name = name')).rowCount).toBe(1);
+      expect(await first(pool, `select @@${TIMER} as timer`)).toEqual({ timer: 5000 });
+    },
+  );
+
+  test('a write or a SLEEP behind a view has the effect and the result that it has alone', async () => {
+    for (const statement of [
+      'create table hit (id int) engine = MyISAM',
+      'create function bump() returns int deterministic begin insert into hit values (1); return 0; end',
+      'create view hidden as select 0 as v',
+    ])
+      await adminQuery(url, statement);
+    for (const expression of ['bump()', 'sleep(0.15)']) {
+      const pool = openPool(url);
+      const read = () => first(pool, 'select v from hidden');
+      await adminQuery(url, 'alter view hidden as select 0 as v');
+      await untilBatched(pool, read);
+      await adminQuery(url, `alter view hidden as select ${expression} as v`);
+      expect(await Promise.all([read(), read(), read()])).toEqual([{ v: 0 }, { v: 0 }, { v: 0 }]);
+    }
+    expect(await adminQuery(url, 'select count(*) as n from hit')).toEqual([{ n: 3 }]);
+  });
+});
+
+describe('lease.connection', () => {
+  test('a stream fails when its connection is killed', async () => {
+    await using lease = await openPool(url).acquire();
+    const { connection, threadId } = lease.connection;
+    const rows = connection.query('select sleep(60) from place').stream().toArray();
+    await Promise.all([expect(rows).rejects.toThrow(), adminQuery(url, `kill ${threadId}`)]);
+  });
+
+  test('nothing got from it works after release', async () => {
+    const pool = openPool(url);
+    const [handle, statement] = await pool.use(async ({ connection }) => [
+      connection,
+      await connection.prepare('select ?'),
+    ]);
+    const refused = { code: 'POOL_LEASE_RELEASED' };
+    await expect(statement.execute([1])).rejects.toMatchObject(refused);
+    await expect(handle.connection.query('select 1').stream().toArray()).rejects.toMatchObject(refused);
+    for (const method of ['pause', 'close', 'destroy']) handle[method]();
+    expect(await first(pool, 'select 1 as one')).toEqual({ one: 1 });
+    expect(pool.stats().created).toBe(1);
+  });
+
+  test('shows no password', async () => {
+    const pool = openPool(url);
+    await using lease = await pool.acquire();
+    const shown = inspect([mysql2Driver(url), pool, lease, lease.connection], { depth: 9, showHidden: true });
+    expect(shown).not.toContain(new URL(url).password);
+  });
+});
