@@ -56,15 +56,7 @@ export function failoverOn<C extends object, H>(
   let preferred = first;
 
   const connect = async (signal: AbortSignal): Promise<C> => {
-    const order = [preferred, ...drivers.filter((driver) => driver !== preferred)];
-    const { driver, connection } = await firstToConnect(clock, order, role, signal).catch(
-      (failures: unknown) => {
-        if (!(failures instanceof Map)) throw failures;
-        const errors = drivers.map((host): unknown => failures.get(host));
-        const details = errors.map((error, at) => `host ${at + 1}: ${describeError(error)}`);
-        throw new AggregateError(errors, `no host accepted the connection (${details.join('; ')})`);
-      },
-    );
+    const { driver, connection } = await firstToConnect(clock, drivers, preferred, role, signal);
     preferred = driver;
     owners.set(connection, driver);
     return connection;
@@ -97,15 +89,16 @@ export function failoverOn<C extends object, H>(
   return joined as unknown as Driver<C, H>;
 }
 
-/** Rejects with the signal's reason, or with a map of each driver's failure. */
 function firstToConnect<C, H>(
   clock: Clock,
-  drivers: Driver<C, H>[],
+  drivers: readonly Driver<C, H>[],
+  preferred: Driver<C, H>,
   role: FailoverOptions['role'],
   signal: AbortSignal,
 ): Promise<{ driver: Driver<C, H>; connection: C }> {
-  return new Promise((resolve, reject: (reason: unknown) => void) => {
-    const untried = [...drivers];
+  return new Promise((resolve, reject) => {
+    const untried = [...new Set([preferred, ...drivers])];
+    const hosts = untried.length;
     const running = new Set<AbortController>();
     const failures = new Map<Driver<C, H>, unknown>();
     let stagger: Timer | undefined;
@@ -129,17 +122,23 @@ function firstToConnect<C, H>(
           resolve({ driver, connection });
         },
         (error: unknown) => {
-          if (failures.set(driver, error).size === drivers.length) reject(failures);
+          if (failures.set(driver, error).size === hosts)
+            reject(allFailed(drivers.map((host) => failures.get(host))));
           else tryNext();
         },
       );
     };
     signal.addEventListener('abort', () => {
       stop();
-      reject(signal.reason);
+      reject(signal.reason as unknown);
     });
     tryNext();
   });
+}
+
+function allFailed(errors: unknown[]): AggregateError {
+  const details = errors.map((error, at) => `host ${at + 1}: ${describeError(error)}`);
+  return new AggregateError(errors, `no host accepted the connection (${details.join('; ')})`);
 }
 
 async function connectInRole<C, H>(
@@ -149,9 +148,14 @@ async function connectInRole<C, H>(
 ): Promise<C> {
   const connection = await driver.connect(signal);
   if (role === 'any') return connection;
-  const abandon = () => drop(driver, connection);
+  let dropped = false;
+  const abandon = () => {
+    if (!dropped) drop(driver, connection);
+    dropped = true;
+  };
   signal.addEventListener('abort', abandon);
   try {
+    signal.throwIfAborted();
     const readOnly = await driver.isReadOnly?.(connection, signal);
     signal.throwIfAborted();
     if (readOnly === (role === 'replica')) return connection;

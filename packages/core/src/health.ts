@@ -42,6 +42,8 @@ export async function checkHealth(engine: Engine, timeoutMs: number): Promise<He
       if (alive) entry.aliveAt = clock.now();
       lease.release();
       if (alive) return;
+      // A dead idle connection says little, but a new one that fails says it all.
+      if (entry.bornAt >= startedAt) throw entry.failure;
       probe.started = false;
     }
   };

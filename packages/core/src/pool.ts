@@ -15,7 +15,7 @@ import type {
   Settings,
   TransactionOptions,
 } from './options.js';
-import { limitsOf } from './queries/limits.js';
+import { limitsAfterWait } from './queries/limits.js';
 import { queryOnce } from './queries/one-shot.js';
 import { parseRequest } from './queries/request.js';
 import { inTransaction } from './queries/scope.js';
@@ -109,18 +109,19 @@ export class Pool<H = unknown> implements QueryMethods, AsyncDisposable {
     options: TransactionOptions = {},
   ): Promise<T> {
     const checked = checkCallOptions('transaction', options, this.name);
+    const { leaks, lender, settings } = this.#engine;
     const { signal, timeoutMs } = checked;
-    const shorter = timeoutMs !== undefined && timeoutMs < this.#engine.settings.acquireTimeoutMs;
-    const lease = (await this.acquire(
-      signal || shorter ? { signal, timeoutMs: shorter ? timeoutMs : undefined } : undefined,
-    )) as PooledLease;
+    const shorter = timeoutMs !== undefined && timeoutMs < settings.acquireTimeoutMs;
+    // eslint-disable-next-line @typescript-eslint/unbound-method -- only marks where the stack starts
+    const callSite = leaks.recording ? leaks.callSite(this.transaction) : undefined;
+    const lease = await lender.acquire({ signal, timeoutMs: shorter ? timeoutMs : undefined }, callSite);
     try {
       const { session } = lease;
       return await inTransaction(
         session,
         work as (tx: Queryable) => T,
         checked,
-        limitsOf(checked, session.entry.askedAt),
+        limitsAfterWait(this.#engine, checked, session.entry.askedAt),
       );
     } finally {
       lease.release();

@@ -1,4 +1,4 @@
-import { PoolError } from './errors.js';
+import { errorField, PoolError } from './errors.js';
 import type { LiveOptions, PoolOptions, Settings } from './options.js';
 
 interface Rule {
@@ -116,7 +116,7 @@ const CALL_RULES = {
 let poolsNamed = 0;
 
 export function resolveOptions<H>(driverName: string, options: PoolOptions<H> = {}): Settings<H> {
-  const given = check(options, POOL_RULES, typeof options?.name === 'string' ? options.name : undefined);
+  const given = check(options, POOL_RULES, errorField(options, 'name'));
   return freeze({
     ...DEFAULTS,
     name: given.name ?? `${driverName}-${++poolsNamed}`,

@@ -12,6 +12,8 @@ export const dialect: Dialect = {
   },
   syntax: {
     dollarQuotes: true,
+    // Updating this view is a SET.
+    unsafeWords: ['pg_settings'],
     harmlessFunctions: words(`
       age array_agg array_append array_length array_position array_remove array_to_json array_to_string
       bool_and bool_or btrim cardinality ceil char_length clock_timestamp current_database current_schema

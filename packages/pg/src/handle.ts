@@ -1,10 +1,10 @@
 import type { Borrow } from '@pool/core';
-import { guard, inCallerContext, refuse } from '@pool/core/adapter';
+import { deliver, guard, inCallerContext, refuse } from '@pool/core/adapter';
 import type pg from 'pg';
 import { failSubmittable } from './internals.js';
 import { isSubmittable, ordinaryOptions, readQueryCall, rethrowAtCaller } from './query-call.js';
-import type { QueryArguments, QueryCall, QueryCallback } from './query-call.js';
-import { send } from './query.js';
+import type { QueryArguments, QueryCallback } from './query-call.js';
+import { query } from './query.js';
 import type { Session } from './session.js';
 
 const INERT = new Set(['escapeIdentifier', 'escapeLiteral', 'getTypeParser', 'getTransactionStatus']);
@@ -32,13 +32,25 @@ class Overrides {
     const call = readQueryCall(args);
     if (isSubmittable(call.config)) return this.#submit(call.config, call.callback);
     if (this.#borrow.ended) return refuse(this.#borrow, [call.callback]);
-    if (call.callback === undefined) {
-      return new Promise((resolve, reject) => {
-        this.#run(call, args, (error, result) => (error ? reject(error as unknown) : resolve(result)));
-      }).catch(rethrowAtCaller);
-    }
-    this.#run(call, args, inCallerContext(call.callback));
+    const options = this.#session.allowsExchanges ? ordinaryOptions(call) : undefined;
+    const { text } = call.config;
+    const request = this.#borrow.announce(
+      typeof text === 'string' ? text : '',
+      call.values as unknown[],
+      options,
+    );
+    const callback = call.callback && inCallerContext(call.callback);
+    if (options === undefined)
+      return callback ? this.#pass(args[0], call.values, callback) : this.#pass(...args);
+    const result = query(this.#session, request).catch(this.#rethrow);
+    if (callback === undefined) return result;
+    deliver(result, (value) => callback(null, value), callback);
     return undefined;
+  };
+
+  readonly #rethrow = (error: unknown): never => {
+    this.#session.watcher?.failed(error);
+    return rethrowAtCaller(error);
   };
 
   get [BEHIND](): Handle[typeof BEHIND] {
@@ -62,27 +74,9 @@ class Overrides {
     };
   }
 
-  #run(call: QueryCall, [given]: QueryArguments, callback: QueryCallback): void {
-    const session = this.#session;
-    // A `query` that the user has put on the client expects the user's own arguments.
-    const options = Object.hasOwn(session.client, 'query') ? undefined : ordinaryOptions(call);
-    const request = this.#borrow.announce(
-      typeof call.config.text === 'string' ? call.config.text : '',
-      call.values as unknown[],
-      options,
-    );
-    if (options === undefined) {
-      // A copy, because pg writes the callback into the config, which callers reuse.
-      const config = typeof given === 'string' ? given : (Object.create(call.config) as pg.QueryConfig);
-      session.client.query(config as string, call.values as unknown[], callback);
-      return;
-    }
-    send(session, request, (error, result) => {
-      if (error) session.watcher?.failed(error);
-      // Not inside pg's message loop, which an exception from the callback would break.
-      if (call.callback === undefined) callback(error, result);
-      else process.nextTick(callback, error ?? null, result);
-    });
+  #pass(...args: unknown[]): unknown {
+    const { client } = this.#session;
+    return (client.query.bind(client) as (...given: unknown[]) => unknown)(...args);
   }
 
   #submit(submittable: pg.Submittable, callback: QueryCallback | undefined): pg.Submittable {
@@ -97,8 +91,7 @@ class Overrides {
     borrow.announce(text ?? cursor?.text ?? '');
     // It writes to the wire by itself, and may send anything.
     borrow.markDirty();
-    const submit = this.#session.client.query.bind(this.#session.client) as (...args: unknown[]) => unknown;
-    submit(submittable, callback && inCallerContext(callback));
+    this.#pass(submittable, callback && inCallerContext(callback));
     return submittable;
   }
 }

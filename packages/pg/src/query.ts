@@ -7,19 +7,21 @@ import type { Session } from './session.js';
 import { Exchange, RAW_TEXT, Step, type RowOptions } from './wire/exchange.js';
 import type { Plan } from './wire/plans.js';
 
+type PgResult = pg.QueryResult<Record<string, unknown>>;
+
 /** Opens each batch. Both settings end with its implicit transaction. */
 const BATCH_GUARD = `select pg_catalog.set_config('transaction_read_only', 'on', true),
   pg_catalog.set_config('statement_timeout', $1, true)`;
 const GUARD_PLAN: Plan = { sentinel: undefined, fingerprint: '' };
 
+/** Joins pg's queue at once, so that it keeps its place among queries sent through pg's own API. */
 export function query(session: Session, request: QueryRequest): Promise<QueryResult> {
   return new Promise((resolve, reject) => {
     send(session, request, (error, result) => (result === undefined ? reject(error) : resolve(result)));
   });
 }
 
-/** Joins pg's queue at once, so that it keeps its place among queries sent through pg's own API. */
-export function send(
+function send(
   session: Session,
   request: QueryRequest,
   done: (error: unknown, result?: QueryResult) => void,
@@ -54,17 +56,20 @@ function sendPlain(
   request: QueryRequest,
   done: (error: unknown, result?: QueryResult) => void,
 ): void {
-  const config = {
-    ...(request.native as RowOptions),
-    text: request.statement.text,
-    values: request.values as unknown[],
-  };
-  session.client.query(config, (error: Error | null, results: pg.QueryResult | pg.QueryResult[]) => {
-    if (error) return done(error);
-    if (request.native !== undefined) return done(undefined, results as QueryResult);
-    const last = Array.isArray(results) ? results.at(-1) : results;
-    done(undefined, { rows: last?.rows ?? [], rowCount: last?.rowCount ?? last?.rows.length ?? 0 });
-  });
+  const { text } = request.statement;
+  const options = request.native as RowOptions | undefined;
+  // pg copies a config object slowly, so a bare text goes as it is.
+  const config = (options?.rowMode ?? options?.types) ? { ...options, text } : text;
+  session.client.query(
+    config as string,
+    request.values as unknown[],
+    (error: Error | null, results: PgResult | PgResult[]) => {
+      if (error) return done(error);
+      if (request.native !== undefined) return done(undefined, results as QueryResult);
+      const last = Array.isArray(results) ? results.at(-1) : results;
+      done(undefined, { rows: last?.rows ?? [], rowCount: last?.rowCount ?? last?.rows.length ?? 0 });
+    },
+  );
 }
 
 export function batch(
@@ -72,14 +77,14 @@ export function batch(
   requests: readonly QueryRequest[],
   limitMs: number,
 ): Promise<BatchOutcome> {
+  if (!session.allowsExchanges) return Promise.resolve({ failedAt: 0 });
   return new Promise((resolve, reject) => {
-    if (!session.allowsExchanges) return resolve({ failedAt: 0 });
     const guard = new Step(BATCH_GUARD, [limitMs], RAW_TEXT);
     if (requests.some((request) => request.prepare)) guard.plan = GUARD_PLAN;
     const steps = requests.map((request) => stepFor(session, request));
     const exchange = new Exchange(session, [guard, ...steps], (error) => {
       if (!error) resolve(steps.map((step) => resultOf(session, step)));
-      else if (classify(error) === 'lost') reject(error as unknown);
+      else if (classify(error) === 'lost') reject(error);
       else resolve({ failedAt: Math.max(0, exchange.at - 1) });
     });
     session.client.query(exchange);

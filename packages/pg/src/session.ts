@@ -21,8 +21,6 @@ export class Session {
   readonly config: SessionConfig;
   /** Absent behind a pooler, where the next statement may reach another server process. */
   cache: StatementCache | undefined;
-  /** False where pg is configured in a way that only its own queries honour. */
-  readonly allowsExchanges: boolean;
   /** The server has reported a changed setting. */
   changed = false;
   /** The server has lost a statement that pg believes to be prepared. */
@@ -60,7 +58,6 @@ export class Session {
     const wire = (this.wire = internals.connection);
     this.config = config;
     this.plans = plans;
-    this.allowsExchanges = !internals.binary && !internals.pipeline;
 
     // These stay for good: an `error` event without a listener ends the process.
     client.on('error', (error) => this.#lose(error));
@@ -78,6 +75,11 @@ export class Session {
       if (error.code === '26000') this.changed = this.lostStatement = true;
       this.watcher?.failed(error);
     });
+  }
+
+  /** False where only pg's own queries would do: in its binary and pipeline modes, or under a user's wrapper. */
+  get allowsExchanges(): boolean {
+    return !this.internals.binary && !this.internals.pipeline && !Object.hasOwn(this.client, 'query');
   }
 
   /** TLS replaces the socket, so it is read at each use. */
@@ -146,7 +148,8 @@ export class Session {
   }
 
   async reset(): Promise<void> {
-    const reset = this.sentReset ?? this.client.query(new Reset(false));
+    const reset = this.sentReset ?? new Reset(false);
+    if (reset !== this.sentReset) this.client.query(reset);
     this.sentReset = undefined;
     const { usersPrepared } = await reset.outcome;
     if (usersPrepared || this.lostStatement) await this.client.query('deallocate all');

@@ -60,7 +60,7 @@ export function cleanUrl(driver: string, text: string, schemes: readonly string[
   const url = URL.parse(trimmed.replace(/^([^/]*\/\/[^/?#]*@)(?=[/?]|$)/, '$1localhost'));
   if (url === null) throw invalid(`has no valid host and port. ${encode}`);
   const cutShort =
-    url.username === '' || url.password === '' ? url.pathname + url.search.split('=')[0] : url.pathname;
+    url.username === '' || url.password === '' ? url.pathname + url.search.replace(/=.*/, '') : url.pathname;
   if (trimmed.includes('#') || cutShort.includes('@')) throw invalid(`is ambiguous. ${encode}`);
   try {
     for (const part of [url.username, url.password, url.hostname, url.pathname]) decodeURIComponent(part);

@@ -82,8 +82,9 @@ export class WaitQueue {
 
   #arm(): void {
     const oldest = this.#oldestTimed();
+    const timeoutMs = this.#expiry.timeoutMs();
     this.#deadline =
-      oldest && new Deadline(this.#clock, oldest.since + this.#expiry.timeoutMs(), () => this.#expire());
+      oldest && new Deadline(this.#clock, oldest.since + timeoutMs, () => this.#expire(), timeoutMs);
   }
 
   #expire(): void {

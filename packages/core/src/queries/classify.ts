@@ -1,5 +1,5 @@
 import type { Syntax } from './dialect.js';
-import { LITERAL, QUOTED_NAME, TIME_LITERAL, tokenize } from './tokenize.js';
+import { QUOTED_NAME, TIME_LITERAL, tokenize } from './tokenize.js';
 import * as vocabulary from './vocabulary.js';
 
 export type StatementKind =
@@ -141,15 +141,12 @@ function isWriteTarget(tokens: string[], into: number): boolean {
 /** The function that the parenthesis at `open` calls, or `undefined` if it opens a list or a group. */
 function calledName(tokens: string[], open: number): string | undefined {
   const name = tokens[open - 1];
-  // A name that starts with a digit is scanned as a number, or a number and a word.
-  if (name === LITERAL) return name;
   if (!isName(name)) return undefined;
   let start = open - 1;
   while (tokens[start - 1] === '.') start -= 2;
   const before = tokens[start - 1];
   if (before === 'into') return undefined;
   if (start < open - 1) return `.${name}`;
-  if (before === LITERAL && !vocabulary.SYNTAX_WORDS.includes(name)) return `.${name}`;
   const opensList =
     before === 'as' ||
     before === 'recursive' ||

@@ -2,7 +2,7 @@ import type { QueryResult } from '../driver.js';
 import type { Engine } from '../engine.js';
 import { PooledLease } from '../lending/pooled-lease.js';
 import { onlyAffectsSession } from './classify.js';
-import { limitsOf } from './limits.js';
+import { limitsAfterWait } from './limits.js';
 import type { Request } from './request.js';
 
 const USE_INSTEAD =
@@ -25,7 +25,7 @@ export async function queryOnce(engine: Engine, request: Request): Promise<Query
   try {
     const { session } = lease;
     const { askedAt, lentAt } = session.entry;
-    const limits = limitsOf(options, askedAt);
+    const limits = limitsAfterWait(engine, options, askedAt);
     const result = await session.run(request, limits);
     if (statement.kind === 'read') batcher.measure(statement, clock.now() - lentAt);
     if (statement.kind === 'other' && session.state() === 'settling') await session.settled(limits);

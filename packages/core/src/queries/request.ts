@@ -15,6 +15,8 @@ export class Request implements QueryRequest {
   resetFollows = false;
   /** It was in a batch that failed, and must now run by itself. */
   alone = false;
+  /** It was made inside `transaction()`, and must never run outside one. */
+  inTransaction = false;
 
   constructor(engine: Engine, text: string, values?: readonly unknown[], native?: unknown) {
     const statement = engine.statements.lookUp(text);

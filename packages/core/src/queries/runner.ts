@@ -134,6 +134,7 @@ export class Runner {
     }
     job.sent = reply.then(
       (result) => {
+        if (job.request !== undefined) this.#entry.aliveAt = this.engine.clock.recent();
         job.succeed(result);
         this.#advance(job);
       },

@@ -50,6 +50,7 @@ export class Session implements Borrow {
 
   run(request: Request, limits?: Limits): Promise<QueryResult> {
     if (this.ended) return Promise.reject(this.refusal());
+    request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     this.#note(request);
     return this.runner.run(request, limits);
   }
@@ -148,7 +149,7 @@ export class Session implements Borrow {
     const { request } = job;
     if (request === undefined) return this.#settle().then(() => NO_RESULT);
     if (entry.isClosed() || entry.evictReason === 'lost') throw engine.connectionLost(entry);
-    if (this.failure !== undefined && this.frame?.open === true) {
+    if (this.failure !== undefined && request.inTransaction) {
       // Some servers end the transaction on an error. What followed would then commit by itself.
       const state = this.state();
       if (state === 'idle' && request.statement.kind !== 'end') throw this.rolledBack();

@@ -79,7 +79,10 @@ export class Statements {
     this.#classifier ??= new Classifier((this.#engine.driver.dialect ?? standardDialect).syntax);
     statement =
       (keep ? this.#old.get(text) : undefined) ?? new TrackedStatement(text, this.#classifier.classify(text));
-    if (this.#young.size >= GENERATION_SIZE) [this.#old, this.#young] = [this.#young, new Map()];
+    if (this.#young.size >= GENERATION_SIZE) {
+      this.#old = this.#young;
+      this.#young = new Map();
+    }
     if (keep) this.#young.set(text, statement);
     return statement;
   }

@@ -62,11 +62,17 @@ function isAmbiguous(match: RegExpExecArray): boolean {
 export function tokenize(text: string, syntax: Syntax): string[] | undefined {
   const pattern = patternFor(syntax);
   const tokens: string[] = [];
+  let numberEnd = -1;
   for (let match; (match = pattern.exec(text));) {
     const token = match[0];
-    if (match[Group.Word] !== undefined) tokens.push(token.toLowerCase());
-    else if (match[Group.Number] !== undefined) tokens.push(LITERAL);
-    else if ((match[Group.Comment] ?? match[Group.String] ?? match[Group.Name]) === undefined)
+    if (match[Group.Word] !== undefined) {
+      // Servers split these differently: `1eset`, `@$tag$`, and words with white space from beyond ASCII.
+      if (match.index === numberEnd || /^[^@]*@.*\$|\s/.test(token)) return undefined;
+      tokens.push(token.toLowerCase());
+    } else if (match[Group.Number] !== undefined) {
+      tokens.push(LITERAL);
+      numberEnd = pattern.lastIndex;
+    } else if ((match[Group.Comment] ?? match[Group.String] ?? match[Group.Name]) === undefined)
       tokens.push(token);
     else if (isAmbiguous(match)) return undefined;
     else if (match[Group.Comment] !== undefined) continue;

@@ -2,7 +2,7 @@ import { ignore } from '../errors.js';
 import type { TransactionOptions } from '../options.js';
 import { sleep } from '../time/deadline.js';
 import { backoffMs } from '../upkeep/backoff.js';
-import { limitsOf, type Limits } from './limits.js';
+import { limitsOf, within, type Limits } from './limits.js';
 import { Request } from './request.js';
 import type { Session } from './session.js';
 
@@ -36,7 +36,7 @@ export async function transact<T>(
   for (let failures = 1; ; failures++) {
     // A frame whose callback is not running cannot be the caller: this call stands beside it.
     for (let other; (other = session.frame) && (caller ? other !== caller && caller.open : !other.open);) {
-      if (other.open && other.outer === caller && failures === 1 && other.followers.length === 0) {
+      if (other.open && failures === 1 && other.followers.length === 0) {
         throw misuse(
           session,
           'another nested transaction is open. Nest through its own `tx`, or await it first.',
@@ -78,7 +78,7 @@ async function attempt<T>(
     if (nested && !session.inTransaction()) throw endedEarly(session);
     for (const text of script.begin) await send(session, text, frame.limits);
     frame.open = begun = true;
-    result = await work(frame);
+    result = await (frame.limits ? within(session.engine, frame.limits, work(frame)) : work(frame));
     // Statements that were not awaited still belong to the transaction.
     if (isUnsettled(session)) await session.settled(frame.limits);
     frame.open = false;
@@ -160,7 +160,10 @@ async function undo(session: Session, frame: Frame, script: Script): Promise<voi
   for (let inner = session.frame; inner !== frame && inner !== undefined; inner = inner.outer)
     inner.open = false;
   session.frame = frame;
-  if (session.state() === 'streaming') return closer.close(session.entry, 'released-busy');
+  if (session.state() === 'streaming') {
+    closer.close(session.entry, 'released-busy');
+    return;
+  }
 
   const limits = limitsOf({ timeoutMs: settings.validationTimeoutMs }, clock.now());
   const undone = Promise.all(script.rollback.map((text) => send(session, text, limits))).then(

@@ -13,8 +13,10 @@ export class Deadline {
   readonly #clock: Clock;
   readonly #expire: () => void;
   #timer: Timer | undefined;
+  readonly #longestGraceMs: number;
 
-  constructor(clock: Clock, dueAt: number, expire: () => void) {
+  constructor(clock: Clock, dueAt: number, expire: () => void, allowedMs = Infinity) {
+    this.#longestGraceMs = Math.min(allowedMs, LONGEST_GRACE_MS);
     this.#clock = clock;
     this.#expire = expire;
     if (dueAt !== Infinity) this.#arm(dueAt);
@@ -31,7 +33,7 @@ export class Deadline {
       const lateMs = clock.now() - Math.max(dueAt, armedAt);
       if (lateMs < 0) this.#arm(dueAt);
       else if (lateMs < STALL_MS) this.#expire();
-      else this.#timer = clock.after(Math.min(lateMs, LONGEST_GRACE_MS), this.#expire);
+      else this.#timer = clock.after(Math.min(lateMs, this.#longestGraceMs), this.#expire);
     });
   }
 }

@@ -7,6 +7,8 @@ import { Deadline, driverTimeout } from '../time/deadline.js';
 /** With callers waiting, a check is doubted after this long, and given up after that long. */
 const DOUBT_AFTER_MS = 200;
 const GIVE_UP_AFTER_MS = 1000;
+/** Both come sooner for a caller with a short timeout, but no caller may cost a healthy connection. */
+const SHORTEST_PATIENCE_MS = 300;
 
 type Purpose = 'probe' | 'reset';
 
@@ -81,7 +83,7 @@ export class Checker {
     const { clock, closer, connector, lender, pulse, settings } = this.#engine;
     const waiter = lender.queue.first;
     if (waiter === undefined) return;
-    const allowedMs = waiter.timeoutMs ?? settings.acquireTimeoutMs;
+    const allowedMs = Math.max(waiter.timeoutMs ?? settings.acquireTimeoutMs, SHORTEST_PATIENCE_MS);
     const doubtMs = Math.min(Math.max(DOUBT_AFTER_MS, connector.connectMs), allowedMs / 4);
     const giveUpMs = Math.min(Math.max(GIVE_UP_AFTER_MS, 3 * connector.connectMs), allowedMs / 2);
 

@@ -28,7 +28,10 @@ export class Recycler {
     const { closer } = this.#engine;
     // A statement that is already being cancelled was not left running by mistake.
     if (!session.runner.interrupted) {
-      if (session.state() === 'streaming' || !session.mustFinish) return closer.close(entry, 'released-busy');
+      if (session.state() === 'streaming' || !session.mustFinish) {
+        closer.close(entry, 'released-busy');
+        return;
+      }
       entry.evictReason ??= 'released-busy';
     }
     this.draining++;

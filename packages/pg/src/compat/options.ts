@@ -13,7 +13,7 @@ const CONNECT_TIMEOUT_MS = 30_000;
 /** pg.Pool's options, with its defaults applied, in the core's terms. */
 export function mapOptions(options: pg.PoolOptions): PoolOptions<pg.Client> {
   const positive = (value: unknown) => (Number(value) > 0 ? Number(value) : undefined);
-  const max = Math.min(Math.ceil(Number(options.max)), Number.MAX_SAFE_INTEGER);
+  const max = Math.min(Math.ceil(options.max), Number.MAX_SAFE_INTEGER);
   return {
     max,
     minIdle: Math.min(positive(options.min) ?? 0, max),

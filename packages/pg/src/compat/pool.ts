@@ -1,5 +1,6 @@
 import { PoolError, type ConnectionWatcher, type Lease, type Pool as CorePool } from '@pool/core';
 import { createDropIn, deliver, ignore, type DropIn } from '@pool/core/adapter';
+import { inspect } from 'node:util';
 import pg from 'pg';
 import { mergeConfig, type SessionConfig } from '../config.js';
 import { createDriver } from '../driver.js';
@@ -25,7 +26,6 @@ export class Pool extends pg.Pool {
   readonly #dropIn: DropIn<pg.Client>;
   /** How often each connection has been checked out, and whether it is now. */
   readonly #checkouts = new WeakMap<Session, { count: number; open: boolean }>();
-  #clientsWrapQuery = false;
 
   constructor(config?: PoolConfig) {
     super(config);
@@ -36,6 +36,11 @@ export class Pool extends pg.Pool {
         'the "Promise" option is not supported: this pool returns native promises.',
       );
     }
+    // pg hides only `password` from logs, though the URL holds one too.
+    if (options.connectionString)
+      Object.defineProperty(options, inspect.custom, {
+        value: () => ({ ...options, connectionString: '[hidden]' }),
+      });
     // Read at each connect: programs change `pool.options` to rotate a password or a host.
     const readConfig = () => mergeConfig(options as SessionConfig);
     readConfig();
@@ -48,7 +53,7 @@ export class Pool extends pg.Pool {
       {
         mapped: {
           ...mapOptions(options),
-          onConnect: ({ connection }, { fresh }) => this.#setUp(connection as Handle, fresh),
+          onConnect: ({ connection }, { fresh }) => setUp(this, connection as Handle, fresh),
         },
         own: options.poolOptions,
         setUpHook: "pool.on('connect') or the onConnect option",
@@ -139,8 +144,7 @@ export class Pool extends pg.Pool {
     return (
       this.connect !== Pool.prototype.connect ||
       this.listenerCount('acquire') + this.listenerCount('release') > 0 ||
-      this.options.maxUses !== Infinity ||
-      this.#clientsWrapQuery
+      this.options.maxUses !== Infinity
     );
   }
 
@@ -153,9 +157,7 @@ export class Pool extends pg.Pool {
     try {
       const result = await new Promise((resolve, reject) => {
         const query = client.query.bind(client) as (...args: unknown[]) => unknown;
-        query(given, values, (error: unknown, value: unknown) =>
-          error ? reject(error as unknown) : resolve(value),
-        );
+        query(given, values, (error: unknown, value: unknown) => (error ? reject(error) : resolve(value)));
       });
       if (isSubmittable(config) || (client as unknown as pg.Client).getTransactionStatus() === 'I')
         return result;
@@ -200,17 +202,12 @@ export class Pool extends pg.Pool {
     return client;
   }
 
-  async #setUp(handle: Handle, fresh: boolean): Promise<void> {
-    await setUp(this, handle, fresh);
-    this.#clientsWrapQuery ||= Object.hasOwn(handle[BEHIND].session.client, 'query');
-  }
-
   #watch(session: Session, watcher: ConnectionWatcher): void {
     const { client, internals } = session;
     const checkouts = { count: 0, open: false };
     this.#checkouts.set(session, checkouts);
     client.once('end', () => this.emit('remove', client));
-    client.once('error', (error) => {
+    client.prependOnceListener('error', (error) => {
       const wasIdle = internals.readyForQuery && !checkouts.open && !session.destroyed;
       // Unlike pg.Pool, no listener is no crash.
       if (wasIdle && this.listenerCount('error') > 0)

@@ -14,7 +14,7 @@ const logs = new WeakMap<Session, SetUpLog<pg.QueryConfig>>();
 /** Runs pg.Pool's hooks once on a new client, and sends their session statements again after a reset. */
 export async function setUp(pool: pg.Pool, handle: Handle, fresh: boolean): Promise<void> {
   const { session } = handle[BEHIND];
-  if (!fresh) return logs.get(session)?.replay((config) => session.client.query({ ...config }));
+  if (!fresh) return logs.get(session)?.replay((config) => session.client.query(config));
 
   const { onConnect, verify } = pool.options;
   const listeners = pool.rawListeners('connect');
@@ -61,7 +61,7 @@ function record(handle: Handle): () => void {
     if (callback === undefined) {
       return (original(...args) as Promise<unknown>).then((result) => (succeeded(), result));
     }
-    return original({ ...config }, values, (error: unknown, result: unknown) => {
+    return original(config, values, (error: unknown, result: unknown) => {
       if (!error) succeeded();
       callback(error, result);
     });

@@ -18,7 +18,8 @@ export class Shape {
 
   /** Looked up for each result: users may change a parser at any time. */
   parsers(types: pg.CustomTypesConfig): Parser[] {
-    return this.fields.map((field) => types.getTypeParser(field.dataTypeID, 'text') as Parser);
+    const lookUp = types as { getTypeParser(oid: number, format: 'text'): Parser };
+    return this.fields.map((field) => lookUp.getTypeParser(field.dataTypeID, 'text'));
   }
 
   toObject(texts: (string | null)[], parsers: Parser[]): Row {

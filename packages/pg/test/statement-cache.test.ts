@@ -1,0 +1,180 @@
+import { adminQuery, sharedDatabase, startPgBouncer } from '@pool/testbed';
+import pg from 'pg';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { isPrepared, open, value, warm } from './setup.js';
+
+let url;
+const admin = (text) => adminQuery(url, text);
+beforeAll(async () => {
+  url = await sharedDatabase('postgres');
+  await admin(`create table items (id int primary key, name text);
+    insert into items select n, 'item ' || n from generate_series(1, 20000) n; analyze items`);
+});
+
+describe('which statements are prepared', () => {
+  it.each([
+    ['select name from items where id = $1', [7], true],
+    ['select name from items where id between $1 and $2', [7, 20], true],
+    ['update items set name = name where id = $1', [7], true],
+    ['select count(*) from items', undefined, true],
+    ['select id from items where name = $1 order by id limit 1', ['item 1'], false],
+    ["select 'now'::timestamptz", undefined, false],
+  ])('%s', async (text, values, expected) => {
+    const pool = open(url, { max: 1 });
+    await warm(pool, text, values);
+    expect(await isPrepared(pool, text)).toBe(expected);
+  });
+
+  it('prepares nothing when switched off', async () => {
+    const pool = open(url, { max: 1, statementCache: false });
+    await warm(pool, 'select name from items where id = $1', [1]);
+    expect(await value(pool, 'select count(*)::int from pg_prepared_statements')).toBe(0);
+  });
+
+  it('leaves a query on skewed data to be planned for its values', async () => {
+    await admin(`create table events (id serial primary key, tenant int);
+      insert into events (tenant) select case when n % 2 = 0 then 0 else n end from generate_series(1, 40000) n;
+      create index on events (tenant); analyze events`);
+    const pool = open(url, { max: 1 });
+    const text = 'select id from events where tenant = $1 order by id limit 5';
+    await warm(pool, text, (run) => [2 * run + 1]);
+    expect(await isPrepared(pool, text)).toBe(false);
+  });
+
+  it('stays bounded, and closes what it evicts', async () => {
+    const pool = open(url, { max: 1 });
+    for (let n = 0; n < 450; n++) await warm(pool, `select $1::int + ${n}`, [1], 14);
+    expect(await value(pool, 'select count(*)::int from pg_prepared_statements')).toBeLessThanOrEqual(200);
+    expect(await isPrepared(pool, 'select $1::int + 0')).toBe(false);
+  });
+});
+
+describe('a prepared statement gives what a plain one would', () => {
+  it('after a column is added, also inside a transaction', async () => {
+    await admin('create table growing (id int primary key); insert into growing values (1)');
+    const pool = open(url, { max: 1 });
+    const text = 'select * from growing where id = $1';
+    await warm(pool, text, [1]);
+    expect(await isPrepared(pool, text)).toBe(true);
+    await admin('alter table growing add a int default 5');
+    expect((await pool.transaction((tx) => tx.query(text, [1]))).rows).toEqual([{ id: 1, a: 5 }]);
+    expect((await pool.query(text, [1])).rows).toEqual([{ id: 1, a: 5 }]);
+  });
+
+  it('after the type of a column that it writes has changed', async () => {
+    await admin('create table codes (code int)');
+    const pool = open(url, { max: 1 });
+    const text = 'insert into codes values ($1)';
+    await warm(pool, text, ['1']);
+    expect(await isPrepared(pool, text)).toBe(true);
+    await admin('delete from codes; alter table codes alter code type text');
+    await pool.query(text, ['007']);
+    expect(await admin('select code from codes')).toEqual([{ code: '007' }]);
+  });
+
+  it('after the type of a column that it filters on has changed', async () => {
+    await admin("create table days (day date); insert into days values ('2020-01-01')");
+    const pool = open(url, { max: 1 });
+    const text = 'select count(*)::int from days where day < $1';
+    await warm(pool, text, ['2020-01-01 12:00']);
+    expect(await isPrepared(pool, text)).toBe(true);
+    await admin('alter table days alter day type timestamp');
+    expect(await value(pool, text, ['2020-01-01 12:00'])).toBe(1);
+  });
+
+  it('under another search_path', async () => {
+    await admin(
+      "create schema other; create table other.items (id text, name int); insert into other.items values ('07', 1)",
+    );
+    const pool = open(url, { max: 1 });
+    const text = 'select name from items where id = $1';
+    await warm(pool, text, [7]);
+    await pool.use(async (lease) => {
+      await lease.query('set search_path = other');
+      expect(await value(lease, text, ['07'])).toBe(1);
+    });
+    expect(await value(pool, text, [7])).toBe('item 7');
+  });
+
+  it.each(['discard all', 'deallocate all', "do 'begin execute ''deallocate all''; end'"])(
+    'after %s',
+    async (wipe) => {
+      const pool = open(url, { max: 1 });
+      const text = 'select name from items where id = $1';
+      await warm(pool, text, [7]);
+      await pool.query(wipe);
+      expect(await value(pool, text, [8])).toBe('item 8');
+      expect(pool.stats().evicted).toBe(0);
+    },
+  );
+
+  it('with a type parser that is set later', async () => {
+    const types = new pg.TypeOverrides();
+    const pool = open({ connectionString: url, types }, { max: 1 });
+    await warm(pool, 'select $1::int8', [5]);
+    types.setTypeParser(20, BigInt);
+    expect(await value(pool, 'select $1::int8', [5])).toBe(5n);
+  });
+
+  it('when a value is bad or cannot be serialised', async () => {
+    const pool = open(url, { max: 1 });
+    const text = 'select name from items where id = $1';
+    await warm(pool, text, [7]);
+    await expect(pool.query(text, ['seven'])).rejects.toMatchObject({ code: '22P02' });
+    await expect(pool.query(text, [{ big: 1n }])).rejects.toThrow(/BigInt/);
+    await expect(pool.query(text, new Array(70_000).fill(1))).rejects.toThrow(/at most 65535/);
+    expect(await value(pool, text, [7])).toBe('item 7');
+    expect(pool.stats().evicted).toBe(0);
+  });
+
+  it('keeps its place among the queries behind it when it has to be sent again', async () => {
+    await admin('create table ordered (id int primary key); insert into ordered values (1)');
+    const pool = open(url, { max: 1 });
+    const text = 'select * from ordered where id = $1';
+    await warm(pool, text, [1]);
+    await admin('alter table ordered add a int');
+    const [read] = await pool.use(({ connection }) =>
+      Promise.all([connection.query(text, [1]), connection.query('delete from ordered')]),
+    );
+    expect(read.rows).toEqual([{ id: 1, a: null }]);
+  });
+
+  it('is reset after a second try too', async () => {
+    await admin('create table tenants (id int primary key); insert into tenants values (1)');
+    const pool = open(url, { max: 1 });
+    const text = "select *, set_config('app.tenant', $1, false) from tenants";
+    await warm(pool, text, ['a']);
+    await admin('alter table tenants add b int');
+    expect((await pool.query(text, ['b'])).rows).toEqual([{ id: 1, b: null, set_config: 'b' }]);
+    expect(await value(pool, "select current_setting('app.tenant', true)")).toBe('');
+  });
+});
+
+it('works behind PgBouncer in transaction mode with no setting, and still batches', async () => {
+  const bouncer = await startPgBouncer(url, { poolSize: 2 });
+  onTestFinished(() => bouncer.stop());
+  const pool = open(bouncer.url, { max: 5 });
+  const text = 'select name from items where id = $1';
+  await expect
+    .poll(
+      async () => {
+        const ids = Array.from({ length: 300 }, (_, at) => at + 1);
+        const names = await Promise.all(ids.map((id) => value(pool, text, [id])));
+        expect(names).toEqual(ids.map((id) => `item ${id}`));
+        return pool.stats().batches;
+      },
+      { timeout: 20_000 },
+    )
+    .toBeGreaterThan(0);
+
+  const set = () => pool.query("select set_config('app.tenant', $1, false)", ['a']);
+  const get = () => value(pool, "select coalesce(current_setting('app.tenant', true), '')");
+  const seen = await Promise.all(
+    Array.from({ length: 200 }, (_, at) => (at % 2 ? set().then(() => '') : get())),
+  );
+  expect(new Set(seen)).toEqual(new Set(['']));
+  expect(await pool.transaction((tx) => value(tx, 'select count(*)::int from pg_prepared_statements'))).toBe(
+    0,
+  );
+  expect(pool.stats().evicted).toBe(0);
+});
