@@ -1,0 +1,135 @@
+import { describe, expect, test } from 'vitest';
+import { failoverOn } from '../src/failover.js';
+import { failover } from '../src/index.js';
+import { scriptedDriver } from './support/scripted-driver.js';
+import { bare, dbError, HANG, setUp, track, when } from './support/set-up.js';
+
+const refused = dbError('refused');
+const wrongPassword = dbError('wrong password', 'credentials');
+
+function cluster(specs, options = {}) {
+  const hosts = [];
+  const adapt = (_, clock) => {
+    const made = specs.map(({ readOnly = false, ...script }) => {
+      const { driver, db } = scriptedDriver(clock, script);
+      hosts.push(Object.assign(db, { readOnly }));
+      return driver;
+    });
+    return failoverOn(clock, made, options);
+  };
+  return { ...setUp({ acquireTimeoutMs: 2000 }, {}, { adapt }), hosts };
+}
+
+describe('several hosts', () => {
+  test('skips dead, silent and wrong-role hosts in time, and leaves nothing open on them', async () => {
+    const specs = [{ connect: refused }, { connect: HANG }, { readOnly: true }, { isReadOnly: HANG }, {}];
+    const { pool, run, hosts } = cluster(specs);
+    await run(pool.query('insert a'));
+    expect(hosts[4].committed).toEqual(['insert a']);
+    expect(hosts.map((host) => host.open().length + host.opening.size)).toEqual([0, 0, 0, 0, 1]);
+    expect(hosts[3].count('destroy')).toBe(1);
+  });
+
+  test('tries the last good host first', async () => {
+    const { pool, run, hosts } = cluster([{ connect: refused }, {}]);
+    await run(pool.acquire().then(() => pool.acquire()));
+    expect(hosts.map((host) => host.count('connect'))).toEqual([1, 2]);
+  });
+
+  test('closes a slow connection that lost the race', async () => {
+    const { pool, clock, run, hosts } = cluster([{ connect: 600, ignoresAbort: true }, {}]);
+    await run(pool.acquire());
+    await clock.advance(1000);
+    expect(hosts[0].connections).toMatchObject([{ open: false }]);
+  });
+
+  test.each([
+    ['replica', [0, 1]],
+    ['any', [1, 0]],
+  ])("role '%s'", async (role, open) => {
+    const { pool, run, hosts } = cluster([{}, { readOnly: true }], { role });
+    await run(pool.ready());
+    expect(hosts.map((host) => host.open().length)).toEqual(open);
+  });
+
+  test.each([
+    [wrongPassword, 'POOL_CONNECT_FAILED'],
+    [refused, 'POOL_ACQUIRE_TIMEOUT'],
+  ])('with a refused login on one host and %s on the other, callers get %s', async (connect, code) => {
+    const { pool, failure } = cluster([{ connect: wrongPassword }, { connect }]);
+    const error = await failure(pool.acquire());
+    expect(error).toMatchObject({ code, cause: { errors: [wrongPassword, connect] } });
+    expect(error.message).toContain(`host 1: wrong password; host 2: ${connect.message}`);
+  });
+
+  test('writes follow a promoted replica within 3 s', async () => {
+    const { pool, clock, run, failure, hosts } = cluster([{}, { readOnly: true }]);
+    await run(pool.query('insert a'));
+    hosts[0].readOnly = true;
+    await failure(pool.query('insert b'));
+    const call = track(pool.query('insert c'));
+    await clock.advance(500);
+    hosts[1].readOnly = false;
+    await clock.advance(1400);
+    expect(call.state).toBe('resolved');
+    expect(hosts.map((host) => host.committed)).toEqual([['insert a'], ['insert c']]);
+  });
+
+  test('refuses what it cannot join', () => {
+    const { driver } = scriptedDriver();
+    for (const drivers of [
+      [],
+      driver,
+      ['postgres://a'],
+      [driver, { ...driver, name: 'other' }],
+      [driver, null],
+    ])
+      expect(() => failover(drivers)).toThrow(expect.objectContaining({ code: 'POOL_INVALID_OPTION' }));
+    expect(() => failover([driver], { role: 'master' })).toThrow(/role/);
+    expect(() => failover([bare(driver)], { role: 'primary' })).toThrow(/cannot tell/);
+  });
+
+  test('has just the capabilities of its hosts', () => {
+    const { driver } = scriptedDriver();
+    const methods = (object) => Object.keys(object).filter((key) => typeof object[key] === 'function');
+    expect(methods(failover([driver])).sort()).toEqual(methods(driver).sort());
+    expect(methods(failover([bare(driver)])).sort()).toEqual(['close', 'connect', 'validate']);
+  });
+});
+
+describe('a primary that turns read-only', () => {
+  test.each([
+    ['pool.query', (pool) => pool.query('insert a')],
+    ['a transaction', (pool) => pool.transaction((tx) => tx.query('insert a'))],
+  ])('loses all of its connections after a write by %s', async (_, write) => {
+    const { pool, db, fill, failure, evictions } = setUp();
+    await fill(3);
+    db.readOnly = true;
+    expect(await failure(write(pool))).toMatchObject({ kind: 'read-only' });
+    expect(evictions).toEqual(['read-only', 'read-only', 'read-only']);
+  });
+
+  test('is not reconnected to for every refused write', async () => {
+    const { pool, clock, db, fill, failure } = setUp();
+    await fill(1);
+    db.readOnly = true;
+    for (let round = 0; round < 100; round++) await failure(clock.io(30).then(() => pool.query('insert a')));
+    expect(db.count('connect')).toBeLessThanOrEqual(4);
+  });
+
+  test('is not confused with a transaction that is read-only by choice', async () => {
+    const { pool, failure, evictions } = setUp(
+      {},
+      { query: when({ 'insert a': dbError('no', 'read-only') }) },
+    );
+    await failure(pool.transaction((tx) => tx.query('insert a'), { readOnly: true }));
+    expect(evictions).toEqual([]);
+  });
+
+  test('is not confused with a pool that points at a replica', async () => {
+    const { pool, db, failure, evictions } = setUp();
+    db.readOnly = true;
+    await failure(pool.query('insert a'));
+    expect(evictions).toEqual([]);
+  });
+});
