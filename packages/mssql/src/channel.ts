@@ -40,7 +40,7 @@ export class Channel extends EventEmitter {
   }
 
   get config(): { options: Pick<LinkOptions, 'useUTC' | 'tdsVersion'> } {
-    const { useUTC, tdsVersion } = this.#session.link.config.options;
+    const { useUTC, tdsVersion } = this.#session.link().config.options;
     return { options: { useUTC, tdsVersion } };
   }
 
@@ -62,7 +62,7 @@ export class Channel extends EventEmitter {
   }
 
   newBulkLoad(table: string, options: object, done: Done): Operation {
-    return this.#session.link.newBulkLoad(table, options, done);
+    return this.#session.link().newBulkLoad(table, options, done);
   }
 
   execBulkLoad(load: Operation, rows: unknown): void {
@@ -88,9 +88,9 @@ export class Channel extends EventEmitter {
 
   cancel(): void {
     if (this.#borrow.ended) return;
-    const { audience, link } = this.#session;
+    const link = this.#session.link();
     this.#canceled = true;
-    if (audience === this && !isClosed(link)) link.cancel();
+    if (this.#session.audience === this && !isClosed(link)) link.cancel();
   }
 
   /** Its holder is done with it. */
@@ -131,7 +131,7 @@ export class Channel extends EventEmitter {
     session.audience = this;
     if (call.operation !== undefined) session.follow(call.operation);
     await new Promise<void>((resolve, reject) => {
-      call.send(session.link, (error, ...results) => {
+      call.send(session.link(), (error, ...results) => {
         keep(results);
         if (!error) return resolve();
         session.watcher?.failed(error);

@@ -45,7 +45,7 @@ export function driverFor(source: ConfigSource<mssql.config>): Driver<MssqlSessi
     watch(session, watcher) {
       session.watcher = watcher;
     },
-    unref: (session) => void session.link.socket.unref(),
+    unref: (session) => void session.link().socket.unref(),
     classify,
     // It inherits the rest of ConnectionPool, whose counters stay at zero.
     expose: (session, borrow) => new LeasedConnection(session, borrow) as unknown as MssqlConnection,

@@ -29,7 +29,7 @@ export class LeasedConnection extends BasePool {
     super({ ...session.config });
     this.#session = session;
     this.#borrow = borrow;
-    this.collation = session.link.databaseCollation;
+    this.collation = session.link().databaseCollation;
   }
 
   get healthy(): boolean {

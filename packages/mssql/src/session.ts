@@ -64,7 +64,8 @@ export class MssqlSession {
     link.on('end', () => this.watcher?.lost(cause ?? connectionClosed()));
   }
 
-  get link(): Link {
+  /** Not a getter, which `inspect` could follow to the password. */
+  link(): Link {
     return this.#link;
   }
 

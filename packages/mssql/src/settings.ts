@@ -91,6 +91,7 @@ function unknownSetting(name: string): Error {
 }
 
 function readServer(value: string): Part {
+  if (/^np:/i.test(value)) throw invalid('Named Pipes are not supported. Name a host and a TCP port.');
   if (/[;={}"']/.test(value)) throw invalid('the server name is not valid.');
   const { server, port, options } = mssql.ConnectionPool.parseConnectionString(`Server=${value}`);
   return value.includes(',') ? { server, port: toInteger('port', port, 1, 65_535) } : { server, options };
