@@ -90,6 +90,19 @@ test("one member's error is its own, and the others keep their place", async () 
   expect(evictions).toEqual([]);
 });
 
+test('callers keep their order when two batches fail', async () => {
+  const { pool, db, run, read, alone, go } = await queueing({ max: 2 });
+  const second = await run(pool.acquire());
+  Object.assign(db.script, { batch: () => 5 * db.batches.length, breaksBatch: () => true, query: 20 });
+  const calls = times(4, read);
+  go();
+  calls.push(read(4), read(5));
+  second.release();
+  await run(Promise.all(calls));
+  expect(db.batches).toHaveLength(2);
+  expect(alone()).toEqual([0, 1, 2, 3, 4, 5]);
+});
+
 test('a statement that broke a batch runs alone for a while, then is batched again', async () => {
   const { db, run, read, go } = await queueing();
   db.script.breaksBatch = () => db.batches.length === 1;

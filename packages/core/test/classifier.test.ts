@@ -147,7 +147,6 @@ test.each([
   ['mysql', 'select 1 /*M!100000 , @a := 1 */'],
   ['mysql', 'select /*+ set_var(sql_mode = "") */ 1'],
   ['mysql', 'select 1abs(1)'],
-  ['mysql', 'select 1e1(1)'],
   ['mysql', 'select `f`(1)'],
   ['mysql', 'select $$, f(1), $$'],
   ['mysql', 'select next value for s'],

@@ -1,24 +1,11 @@
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { createEngine, Pool } from '../src/pool.js';
-import { FakeClock } from './support/fake-clock.js';
-import { dbError, DEAF, HANG, scriptedDriver } from './support/scripted-driver.js';
+import { World } from './support/world.js';
 
 /** For a long run: POOL_MODEL_RUNS=20000 POOL_MODEL_SEED=7 npx vitest run packages/core/test/model */
-const numRuns = Number(process.env.POOL_MODEL_RUNS ?? 150);
+const numRuns = Number(process.env.POOL_MODEL_RUNS ?? 250);
 const seed = Number(process.env.POOL_MODEL_SEED ?? 1);
 
-const FAULTS = {
-  quick: 0,
-  lag: 30,
-  slow: 700,
-  hang: HANG,
-  deaf: DEAF,
-  fail: { ms: 3, error: dbError('failed') },
-  lost: { ms: 3, error: dbError('gone', 'lost') },
-  refuse: dbError('refused', 'credentials'),
-  deadlock: { ms: 3, error: dbError('deadlock', 'conflict', { endsTransaction: true }) },
-};
 const faults = (...names) =>
   fc.array(fc.constantFrom('quick', 'quick', 'lag', 'slow', ...names), { maxLength: 12 });
 const scripts = fc.record({
@@ -57,9 +44,10 @@ const steps = fc.array(
     step(2, 'evict', pick),
     step(3, 'abort', pick),
     step(3, 'leaseQuery', pick, fc.constantFrom('select 1', 'set tenant', 'begin')),
+    step(4, 'use', fc.constantFrom('set tenant', 'begin'), fc.boolean()),
     step(4, 'reads', fc.integer({ min: 1, max: 6 }), timeoutMs),
     step(2, 'write', timeoutMs),
-    step(3, 'transaction', timeoutMs, fc.boolean()),
+    step(3, 'transaction', timeoutMs, fc.boolean(), fc.constantFrom(2, 20)),
     step(2, 'kill', pick),
     step(2, 'configure', fc.record(live, { requiredKeys: [] })),
     step(1, 'suspend'),
@@ -74,161 +62,6 @@ const steps = fc.array(
 );
 /** Carry on in health, or close at this step, with this limit. */
 const endings = fc.option(fc.tuple(fc.nat(60), fc.constantFrom(0, 100, Infinity)), { freq: 2 });
-
-/** A pool, its users, and what must hold between them. */
-class World {
-  clock = new FakeClock();
-  broken = [];
-  pending = new Set();
-  leases = [];
-  controllers = [];
-  /** Each write or transaction: its statements, and how its caller saw it end. */
-  writes = [];
-  lastServed = -1;
-  healed = false;
-
-  constructor({ setUp, ...settings }, script) {
-    const { driver, db } = scriptedDriver(this.clock);
-    for (const [member, names] of Object.entries(script)) {
-      let calls = 0;
-      db.script[member] = () => (this.healed ? 0 : FAULTS[names[calls++ % names.length]]);
-    }
-    this.db = db;
-    this.max = settings.max;
-    this.baseline = setUp ? ['set zone'] : [];
-    const connect = (signal) => {
-      // A connect that is deaf to its abort is written off; the pool can do no more about it.
-      const busy = db.open().length + [...db.opening].filter((other) => !other.aborted).length;
-      this.check(busy < this.allowed, `connect number ${busy + 1} with max ${this.allowed}`);
-      return driver.connect(signal);
-    };
-    const all = { ...settings, allowSuspension: true, connectTimeoutMs: 1500, validationTimeoutMs: 1000 };
-    if (setUp) all.onConnect = (session) => session.query('set zone');
-    this.allowed = this.max;
-    this.pool = new Pool(createEngine({ ...driver, connect }, all, this.clock), all);
-  }
-
-  check(holds, problem) {
-    if (!holds) this.broken.push(problem);
-  }
-
-  call(name, start, timeoutMs?) {
-    const controller = new AbortController();
-    const token = { name };
-    this.controllers.push(controller);
-    this.pending.add(token);
-    start({ signal: controller.signal, timeoutMs })
-      .catch((error) => {
-        const known = error === 'aborted' || error.name === 'PoolError' || Object.hasOwn(error, 'kind');
-        this.check(known, `${name} failed with ${error.stack}`);
-      })
-      .finally(() => this.pending.delete(token));
-  }
-
-  acquire(timeoutMs) {
-    const ticket = this.controllers.length;
-    const served = (lease) => {
-      const { id, settings, uncommitted, busy } = lease.connection;
-      this.check(ticket > this.lastServed, `waiter ${ticket} was served after ${this.lastServed}`);
-      this.check(!this.leases.some((held) => held.id === id), `connection ${id} is lent twice`);
-      this.check(!uncommitted && !busy, `connection ${id} was lent busy or in a transaction`);
-      this.check(`${settings}` === `${this.baseline}`, `connection ${id} was lent with [${settings}]`);
-      this.lastServed = ticket;
-      if (this.healed) lease.release();
-      else this.leases.push({ id, lease });
-    };
-    this.call('acquire', (limits) => this.pool.acquire(limits).then(served), timeoutMs);
-  }
-
-  take = (at) => this.leases.splice(at % this.leases.length, 1)[0]?.lease;
-  release = (at) => this.take(at)?.release();
-  evict = (at) => this.take(at)?.evict();
-  abort = (at) => this.controllers.at(-1 - (at % 8))?.abort('aborted');
-  suspend = () => this.pool.suspend();
-  resume = () => this.pool.resume();
-  softEvict = () => this.pool.softEvict();
-  health = () => this.call('health', () => this.pool.health());
-  ready = () => this.call('ready', () => this.pool.ready());
-  stall = (ms) => this.clock.stall(ms);
-  wait = (ms) => this.clock.advance(ms);
-
-  leaseQuery(at, text) {
-    const held = this.leases[at % this.leases.length];
-    if (held) this.call(text, (limits) => held.lease.query(text, [], limits));
-  }
-
-  reads(count, timeoutMs) {
-    for (let id = 0; id < count; id++) {
-      const own = ({ rows }) => this.check(rows[0].values[0] === id, "a read got another's result");
-      this.call('read', (limits) => this.pool.query('select ?', [id], limits).then(own), timeoutMs);
-    }
-  }
-
-  write(timeoutMs) {
-    this.#writing(1, timeoutMs, ([text], limits) => this.pool.query(text, [], limits));
-  }
-
-  transaction(timeoutMs, nested) {
-    this.#writing(6, timeoutMs, (texts, limits) => {
-      const insert = (tx) => Promise.all(texts.map((text) => tx.query(text)));
-      return this.pool.transaction(nested ? (tx) => tx.transaction(insert) : insert, {
-        ...limits,
-        retries: 1,
-      });
-    });
-  }
-
-  #writing(count, timeoutMs, start) {
-    const texts = Array.from({ length: count }, (_, at) => `insert ${this.writes.length}.${at}`);
-    const write = { texts, possible: [0, count] };
-    this.writes.push(write);
-    const failed = (error) => {
-      if (count > 1 && error.code !== 'POOL_COMMIT_UNKNOWN') write.possible = [0];
-      throw error;
-    };
-    this.call(
-      'write',
-      (limits) => start(texts, limits).then(() => (write.possible = [count]), failed),
-      timeoutMs,
-    );
-  }
-
-  kill(at) {
-    const open = this.db.open();
-    if (open.length > 0) this.db.kill(open[at % open.length]);
-  }
-
-  async configure(changes) {
-    this.pool.configure(changes);
-    this.max = changes.max ?? this.max;
-    // A connect that was decided on before the change reaches the driver a moment later.
-    this.allowed = Math.max(this.allowed, this.max);
-    await this.clock.advance();
-    this.allowed = this.max;
-  }
-
-  close(timeoutMs) {
-    this.closing = true;
-    this.call('close', () => this.pool.close({ timeoutMs }));
-  }
-
-  /** The faults end, and every borrower gives its lease back. */
-  async heal() {
-    this.healed = true;
-    this.resume();
-    while (this.leases.length > 0) this.release(0);
-    for (
-      let waitedMs = 0;
-      waitedMs < 20_000 && (this.pending.size > 0 || waitedMs < 2000);
-      waitedMs += 1000
-    ) {
-      // A statement with no limit waits until TCP gives up.
-      if (waitedMs === 1000)
-        for (const connection of this.db.open()) if (connection.busy) this.db.kill(connection);
-      await this.clock.advance(1000);
-    }
-  }
-}
 
 test('whatever happens, the pool keeps its promises', { timeout: 30_000 + numRuns * 100 }, async () => {
   vi.spyOn(process, 'emitWarning').mockImplementation(() => {});

@@ -11,7 +11,7 @@ const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 
 
 function realPool(options?, script?, create = createPool) {
   const { driver, db } = scriptedDriver({ io: sleep }, script);
-  const pool = create(driver, options);
+  const pool = create(driver, options).on('reclaim', () => {});
   onTestFinished(() => pool.close({ timeoutMs: 0 }));
   return { pool, db };
 }
@@ -67,19 +67,25 @@ describe('time', () => {
     expect(db.count('validate')).toBe(shiftMs > 0 ? 1 : 0);
   });
 
-  test("fake timers in a user's tests neither stop nor hurry the pool", async () => {
-    vi.useFakeTimers();
-    const connect = (nth) => (nth < 3 ? dbError('refused') : 1);
-    const { pool } = realPool({ max: 1 }, { connect });
-    const lease = await pool.acquire();
-    const waiter = pool.query('select 1');
-    await vi.advanceTimersByTimeAsync(3_600_000);
-    await expect(pool.acquire({ timeoutMs: 10 })).rejects.toMatchObject({ code: 'POOL_ACQUIRE_TIMEOUT' });
-    lease.release();
-    await waiter;
-    expect(pool.stats()).toMatchObject({ timeouts: 1, leaks: 0, evicted: 0 });
-    await pool.close();
-  });
+  test.each(['after', 'before'])(
+    'fake timers set %s the import neither stop nor hurry the pool',
+    { timeout: 10_000 },
+    async (order) => {
+      vi.useFakeTimers();
+      if (order === 'before') vi.resetModules();
+      const { createPool: create } = order === 'before' ? await import('../src/index.js') : { createPool };
+      const connect = (nth) => (nth < 3 ? dbError('refused') : 1);
+      const { pool } = realPool({ max: 1 }, { connect }, create);
+      const lease = await pool.acquire();
+      const waiter = pool.query('select 1');
+      await vi.advanceTimersByTimeAsync(3_600_000);
+      await expect(pool.acquire({ timeoutMs: 10 })).rejects.toMatchObject({ code: 'POOL_ACQUIRE_TIMEOUT' });
+      lease.release();
+      await waiter;
+      expect(pool.stats()).toMatchObject({ timeouts: 1, leaks: 0, evicted: 0 });
+      await pool.close();
+    },
+  );
 });
 
 describe('async context', () => {

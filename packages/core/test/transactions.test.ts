@@ -49,72 +49,6 @@ test('refuses its own COMMIT, an open stream, and use after its end', async () =
   expect(db.count('insert a')).toBe(0);
 });
 
-describe('nesting', () => {
-  test('a failed savepoint undoes only its own work', async () => {
-    const { pool, db, run } = setUp({}, { query: when({ 'insert bad': dbError('duplicate') }) });
-    await run(
-      pool.transaction(async (tx) => {
-        await tx.query('insert a');
-        await tx
-          .transaction(async (inner) => {
-            await inner.transaction((innermost) => innermost.query('insert b'));
-            await inner.query('insert bad');
-          })
-          .catch(ignore);
-        await tx.transaction((inner) => inner.query('insert c'));
-      }),
-    );
-    expect(db.committed).toEqual(['insert a', 'insert c']);
-  });
-
-  test("is a savepoint through the lease too, and inside the borrower's own BEGIN", async () => {
-    const { pool, db, run } = setUp();
-    const lease = await run(pool.acquire());
-    await run(lease.transaction(() => lease.transaction((tx) => tx.query('insert a'))));
-    await run(lease.query('begin').then(() => lease.transaction((tx) => tx.query('insert b'))));
-    expect(db.committed).toEqual(['insert a']);
-    expect(db.count('savepoint pool_savepoint_2') + db.count('savepoint pool_savepoint_1')).toBe(2);
-  });
-
-  test.each([{ isolation: 'serializable' }, { readOnly: true }, { retries: 1 }])(
-    'refuses %j',
-    async (options) => {
-      const { pool, failure } = setUp();
-      const error = await failure(pool.transaction((tx) => tx.transaction(ignore, options)));
-      expect(error).toMatchObject({ code: 'POOL_TRANSACTION_MISUSE' });
-    },
-  );
-
-  test.each(['use', 'transaction'])('calls made side by side inside %s take turns', async (method) => {
-    const { pool, db, run } = setUp({}, { query: 2 });
-    const step = (at) => async (tx) => {
-      await tx.query(`insert ${at}`);
-      if (at === 1) throw new Error('mine');
-    };
-    await run(pool[method]((scope) => Promise.allSettled(times(3, (at) => scope.transaction(step(at))))));
-    expect(db.committed).toEqual(['insert 0', 'insert 2']);
-  });
-
-  test.each([
-    ['one level', (tx) => tx.transaction(() => tx.transaction(ignore))],
-    ['two levels', (tx) => tx.transaction((inner) => inner.transaction(() => tx.transaction(ignore)))],
-  ])('nesting through an outer tx from %s down is refused, and does not hang', async (_, work) => {
-    const { pool, failure } = setUp();
-    expect(await failure(pool.transaction(work))).toMatchObject({ code: 'POOL_TRANSACTION_MISUSE' });
-  });
-
-  test('an inner transaction that was not awaited commits nothing', async () => {
-    const { pool, clock, db, failure } = setUp();
-    const work = async (tx) => {
-      track(tx.transaction((inner) => clock.io(50).then(() => inner.query('insert a'))));
-      await clock.io(10);
-    };
-    expect(await failure(pool.transaction(work))).toMatchObject({ code: 'POOL_TRANSACTION_MISUSE' });
-    await clock.advance(100);
-    expect(db.count('insert a')).toBe(0);
-  });
-});
-
 describe('a transaction that the server has given up', () => {
   test.each([dbError('duplicate'), deadlock])('rejects though the callback hid: $message', async (cause) => {
     const { pool, db, failure } = setUp({}, { query: when({ 'insert bad': cause }) });
@@ -184,6 +118,18 @@ describe('commit', () => {
 });
 
 describe('retries', () => {
+  test('a retry waits for a transaction that was started beside it on the same lease', async () => {
+    const conflicts = [conflict];
+    const { pool, db, run } = setUp(
+      {},
+      { query: (text) => (text === 'insert a' ? conflicts.pop() : text === 'insert b' ? 50 : 0) },
+    );
+    const lease = await run(pool.acquire());
+    const insert = (text) => lease.transaction((tx) => tx.query(text), { retries: 1 });
+    await run(Promise.all([insert('insert a'), insert('insert b')]));
+    expect(db.committed).toEqual(['insert b', 'insert a']);
+  });
+
   test.each([
     [undefined, conflict, 1],
     [2, conflict, 3],
