@@ -32,6 +32,7 @@ const options = fc.record({
   ...live,
   sessionReset: fc.constantFrom('auto', 'auto', 'always'),
   setUp: fc.boolean(),
+  warm: fc.boolean(),
 });
 
 const pick = fc.nat(20);
@@ -70,9 +71,10 @@ test('whatever happens, the pool keeps its promises', { timeout: 30_000 + numRun
     scripts,
     steps,
     endings,
-    async (settings, script, plan, ending) => {
+    async ({ warm, ...settings }, script, plan, ending) => {
       const world = new World(settings, script);
       const { pool, clock, db } = world;
+      if (warm) await world.warmUp();
       for (const [at, [name, ...args]] of plan.entries()) {
         if (at === ending?.[0]) world.close(ending[1]);
         const done = world[name](...args);

@@ -8,7 +8,6 @@ import { test } from 'vitest';
 
 /** Runs a scenario to its own end, and gives what it printed. `answer` says when the server replies. */
 async function runChild(scenario, answer) {
-  let running;
   const server = createServer((socket) => {
     socket.on('error', () => {});
     socket.on('data', (data) => answer(String(data), () => socket.write(data), running.child));
@@ -21,7 +20,7 @@ async function runChild(scenario, answer) {
     scenario,
     server.address().port,
   ];
-  running = promisify(execFile)(process.execPath, args, { timeout: 25_000, killSignal: 'SIGKILL' });
+  const running = promisify(execFile)(process.execPath, args, { timeout: 25_000, killSignal: 'SIGKILL' });
   try {
     return (await running).stdout.trim();
   } finally {

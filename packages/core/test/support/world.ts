@@ -47,6 +47,13 @@ export class World {
     this.pool = new Pool(createEngine({ ...driver, connect }, all, this.clock), all);
   }
 
+  /** Lets the read show that it is quick, so that it is batched from the first step. */
+  async warmUp() {
+    this.healed = true;
+    for (let round = 0; round < 4; round++) await this.clock.run(this.pool.query('select ?', [0]));
+    this.healed = false;
+  }
+
   check(holds, problem) {
     if (!holds) this.broken.push(problem);
   }
