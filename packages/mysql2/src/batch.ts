@@ -80,7 +80,8 @@ function runFenced(session: Session, requests: readonly QueryRequest[], fence: F
       if (error) {
         // The session may still be read-only.
         session.destroy();
-        return reject(error);
+        reject(error);
+        return;
       }
       // A SLEEP that the limit cuts short gives a wrong value and no error.
       if (fenced && answeredAt - startedAt >= fence.limitMs) failedAt ??= slowest;

@@ -172,7 +172,7 @@ class Calls {
 }
 
 export function textOf(sql: unknown): string {
-  const text: unknown = typeof sql === 'object' && sql !== null ? (sql as QueryOptions).sql : sql;
+  const text = typeof sql === 'object' && sql !== null ? (sql as QueryOptions).sql : sql;
   if (typeof text === 'string') return text;
   throw new TypeError('A statement must be a string, or an object with the string in `sql`.');
 }

@@ -230,7 +230,8 @@ export class Wire extends untyped.Connection {
   executeCached(key: string, options: StatementOptions, callback: Callback): Command | undefined {
     const statement = this._statements.get(key);
     if (statement === undefined || Execute === undefined) return undefined;
-    if (EXECUTE_TRACE.hasSubscribers || '__wrapped' in this.execute) return undefined;
+    if (EXECUTE_TRACE.hasSubscribers || '__wrapped' in (Reflect.get(this, 'execute') as object))
+      return undefined;
     options.statement = statement;
     return this.addCommand(new Execute(options, callback));
   }

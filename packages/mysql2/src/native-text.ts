@@ -17,7 +17,10 @@ export function textToJudge(
   if (!customFormat && !holdsSql(values, 0) && !(sql.includes('??') && CALLED_NAME.test(sql))) return sql;
   try {
     if (!customFormat) return formatter.format(sql, values ?? []);
-    const text: unknown = Reflect.apply(customFormat, formatter, [sql, values ?? []]);
+    const text = Reflect.apply(customFormat as (...args: unknown[]) => unknown, formatter, [
+      sql,
+      values ?? [],
+    ]);
     return typeof text === 'string' ? text : '';
   } catch {
     // The call itself reports a value that cannot be formatted. An empty text is judged as unknown.

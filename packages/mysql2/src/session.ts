@@ -132,7 +132,10 @@ export class Session {
 
   async close(): Promise<void> {
     const { stream } = this.#wire;
-    if (this.state() === 'dead') return this.destroy();
+    if (this.state() === 'dead') {
+      this.destroy();
+      return;
+    }
     const closed = new Promise((resolve) => stream.once('close', resolve));
     this.#watcher = undefined;
     this.#wire.end(ignore);

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { inspect, promisify } from 'node:util';
 import ours, * as named from '@pool/mysql2/compat';
-import oursPromise from '@pool/mysql2/compat/promise';
+import oursPromise, * as namedPromise from '@pool/mysql2/compat/promise';
 import { adminQuery, freePort, sharedDatabase } from '@pool/testbed';
 import stock from 'mysql2';
 import stockPromise from 'mysql2/promise';
@@ -158,7 +158,8 @@ test.each(Object.keys(SCENARIOS))('is like the stock pool in %s', async (name) =
 test('stands in for the modules', () => {
   expect(Object.keys(ours).sort()).toEqual(Object.keys(stock).sort());
   expect(Object.keys(oursPromise).sort()).toEqual(Object.keys(stockPromise).sort());
-  expect([named.createPool, named.escape]).toEqual([ours.createPool, stock.escape]);
+  expect({ ...named }).toEqual({ ...ours, default: ours });
+  expect({ ...namedPromise }).toEqual({ ...oursPromise, default: oursPromise });
   expect(ours.createPoolPromise(uri).corePool.stats().max).toBe(10);
   for (const module of [ours, oursPromise]) expect(() => module.createPoolCluster()).toThrow(/not supported/);
   expect(inspect(open(ours).promise(), { depth: 9 })).not.toContain(new URL(uri).password);

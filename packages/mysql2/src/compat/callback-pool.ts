@@ -103,3 +103,7 @@ export const Pool = CallbackPool as unknown as new (options: string | PoolOption
 export function createPool(options: string | PoolOptions): Pool {
   return new Pool(options);
 }
+
+export function createPoolPromise(options: string | PoolOptions): PromisePool {
+  return createPool(options).promise((options as { Promise?: PromiseConstructor }).Promise);
+}

@@ -1,16 +1,30 @@
 import mysql from 'mysql2/promise';
-import { createPool as createCallbackPool } from './callback-pool.js';
-import type { PoolOptions } from './options.js';
-import { createPoolCluster, type PromisePool } from './promise-pool.js';
+import { createPoolPromise as createPool } from './callback-pool.js';
 
-export * from 'mysql2/promise';
-export type { PoolOptions };
-export type Pool = PromisePool;
-export { createPoolCluster };
+import { createPoolCluster, type PromisePool as OwnPool } from './promise-pool.js';
 
-export function createPool(options: string | PoolOptions): Pool {
-  return createCallbackPool(options).promise((options as { Promise?: PromiseConstructor }).Promise);
-}
+export type * from 'mysql2/promise';
+// By name, because the CommonJS build of `export *` cannot replace a member.
+export {
+  Charsets,
+  CharsetToEncoding,
+  clearParserCache,
+  Connection,
+  createConnection,
+  escape,
+  escapeId,
+  expand,
+  format,
+  PoolConnection,
+  raw,
+  setMaxParserCache,
+  TypedParameter,
+  Types,
+} from 'mysql2/promise';
+export const { PromiseConnection, PromisePool, PromisePoolConnection } = mysql as Record<string, unknown>;
+export type { PoolOptions } from './options.js';
+export type Pool = OwnPool;
+export { createPool, createPoolCluster };
 
 const replaced = { createPool, createPoolCluster };
 const standIn: Omit<typeof mysql, keyof typeof replaced> & typeof replaced = { ...mysql, ...replaced };
