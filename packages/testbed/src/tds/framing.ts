@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 
 export const PACKET_BODY_SIZE = 4088;
-const HEADER_SIZE = 8;
+export const HEADER_SIZE = 8;
 const END_OF_MESSAGE = 0x01;
 
 export interface Message {
@@ -34,8 +34,8 @@ export function onMessage(socket: Socket, handle: (message: Message) => void): v
   });
 }
 
-export function replyPacket(body: Buffer, last: boolean): Buffer {
-  const header = Buffer.from([0x04, last ? END_OF_MESSAGE : 0, 0, 0, 0, 0, 1, 0]);
+export function replyPacket(body: Buffer, last: boolean, type = 0x04): Buffer {
+  const header = Buffer.from([type, last ? END_OF_MESSAGE : 0, 0, 0, 0, 0, 1, 0]);
   header.writeUInt16BE(HEADER_SIZE + body.length, 2);
   return Buffer.concat([header, body]);
 }

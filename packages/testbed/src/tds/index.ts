@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { serve } from './requests.js';
 import { Instance } from './storage.js';
+import { createIdentity, encrypt } from './tls.js';
 
 export interface TdsServerOptions {
   /** A free port by default. */
@@ -15,12 +16,16 @@ export interface TdsServerOptions {
   resetSendsRollback?: boolean;
   /** False imitates Babelfish, which does not report transactions begun or ended in SQL text. Default true. */
   reportsTextTransactions?: boolean;
+  /** Require TLS, with a certificate for localhost. Without it the server has no TLS. */
+  tls?: boolean;
 }
 
 export interface TdsServer {
   readonly url: string;
   readonly host: string;
   readonly port: number;
+  /** With `tls`, the PEM certificate of the authority that signed the server's. */
+  readonly ca: string | undefined;
   /** Batches, procedure calls, transaction requests and bulk loads received so far: one per round trip. */
   requestCount(): number;
   /** Drops every session and stops listening. Committed data and the port are kept for `start`. */
@@ -35,13 +40,14 @@ export async function startTdsServer(options: TdsServerOptions = {}): Promise<Td
   const { database = 'pool_test', password = randomBytes(12).toString('hex') } = options;
   const instance = new Instance(database, password, options.resetSendsRollback ?? true);
   instance.reportsTextTransactions = options.reportsTextTransactions ?? true;
+  const identity = options.tls ? await createIdentity() : undefined;
   const host = '127.0.0.1';
   let port = options.port ?? 0;
   const sockets = new Set<Socket>();
   const listener = createServer({ noDelay: true }, (socket) => {
     sockets.add(socket);
     socket.on('close', () => sockets.delete(socket));
-    serve(socket, instance);
+    serve(identity ? encrypt(socket, identity.context) : socket, instance);
   });
 
   async function start(): Promise<void> {
@@ -57,9 +63,10 @@ export async function startTdsServer(options: TdsServerOptions = {}): Promise<Td
 
   await start();
   return {
-    url: `mssql://sa:${encodeURIComponent(password)}@${host}:${port}/${encodeURIComponent(database)}?encrypt=false`,
+    url: `mssql://sa:${encodeURIComponent(password)}@${identity ? 'localhost' : host}:${port}/${encodeURIComponent(database)}?encrypt=${String(identity !== undefined)}`,
     host,
     port,
+    ca: identity?.ca,
     requestCount: () => instance.requestCount,
     halt,
     start,

@@ -8,14 +8,12 @@ import { COLLATION } from './wire-types.js';
 
 const SERVER_VERSION = [16, 0, 0, 0];
 const TDS_7_4 = [0x74, 0, 0, 4];
-const ENCRYPTION_NOT_SUPPORTED = 2;
+export const Encryption = { notSupported: 2, required: 3 };
 
-export function prelogin(socket: Socket): void {
+export function prelogin(socket: Socket, encryption = Encryption.notSupported): void {
   // Each option is a token, an offset and a length: VERSION, then ENCRYPTION.
   const options = [0, 0, 11, 0, 6, 1, 0, 17, 0, 1, 0xff];
-  socket.write(
-    replyPacket(Buffer.from([...options, ...SERVER_VERSION, 0, 0, ENCRYPTION_NOT_SUPPORTED]), true),
-  );
+  socket.write(replyPacket(Buffer.from([...options, ...SERVER_VERSION, 0, 0, encryption]), true));
 }
 
 /** Answers a LOGIN7 message. A refusal closes the socket. */
