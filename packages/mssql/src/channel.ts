@@ -30,6 +30,7 @@ export class Channel extends EventEmitter {
   readonly #borrow: Borrow;
   readonly #oneShot: boolean;
   #canceled = false;
+  #rolledBack = false;
 
   /** `oneShot` says that the borrow ends with the first request. */
   constructor(session: MssqlSession, borrow: Borrow, oneShot: boolean) {
@@ -71,7 +72,7 @@ export class Channel extends EventEmitter {
 
   beginTransaction(done: Done, name?: string, isolationLevel?: number): void {
     if (!this.#borrow.ended) {
-      this.#session.transactionHolders.add(this);
+      this.#session.transactionHolders.add(this.once('rollbackTransaction', () => (this.#rolledBack = true)));
       this.#borrow.onEnd(() => this.leave());
     }
     const send = (link: Link, sent: Done) => link.beginTransaction(sent, name, isolationLevel);
@@ -128,6 +129,9 @@ export class Channel extends EventEmitter {
     const session = this.#session;
     if (call.isolationLevel !== undefined) await session.transaction.willBeginAt(call.isolationLevel);
     if (this.#canceled) throw new mssql.RequestError('Canceled.', 'ECANCEL');
+    // It waited for its turn while the transaction ended, and would now commit by itself.
+    if (this.#rolledBack && call.operation !== undefined)
+      throw new mssql.TransactionError('Transaction has been aborted.', 'EABORT');
     session.audience = this;
     if (call.operation !== undefined) session.follow(call.operation);
     await new Promise<void>((resolve, reject) => {

@@ -149,3 +149,16 @@ test('shows no password, and cannot be closed by its borrower', async () => {
   expect(shown).not.toContain(resolveConfig(url).password);
   await expect(lease.connection.close()).rejects.toThrow(/lease\.release/);
 });
+
+test("a Transaction's request is not sent once the server has rolled back ahead of it", async () => {
+  const pool = open();
+  const name = await table(pool);
+  await using lease = await pool.acquire();
+  const transaction = await lease.connection.transaction().begin();
+  const outcomes = await Promise.allSettled([
+    lease.query("set xact_abort on; waitfor delay '00:00:00.100'; throw 50001, 'stop', 1"),
+    transaction.request().query(`insert into ${name} (id) values (1)`),
+  ]);
+  expect(outcomes.map(({ status }) => status)).toEqual(['rejected', 'rejected']);
+  expect(await scalar(lease, `select count(*) from ${name}`)).toBe(0);
+});

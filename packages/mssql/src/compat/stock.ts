@@ -14,7 +14,7 @@ export const {
   MAX, map, getTypeByValue, Promise, valueHandler,
   // Declared in mssql's types, and undefined.
   DRIVERS, fix, pool,
-} = mssql;
+} = mssql as Omit<typeof mssql, 'Promise'> & { Promise: PromiseConstructor };
 
 // prettier-ignore
 export const {

@@ -17,5 +17,5 @@ export function tarnView(stats: () => PoolStats): mssql.ConnectionPool['pool'] {
     numPendingAcquires: () => stats().waiting,
     numPendingCreates: () => stats().connecting,
     numPendingValidations: () => 0,
-  } as mssql.ConnectionPool['pool'];
+  } as unknown as mssql.ConnectionPool['pool'];
 }
