@@ -1,9 +1,26 @@
-import assert from 'node:assert/strict';
 import type { Pool, QueryResult } from '@pool/core';
 import { times } from './outcome.js';
+import type { Rig } from './rig.js';
 
-/** A read must run quickly many times to be batched again after one slow run, which a busy machine causes. */
-const MOST_TRIES = 400;
+const TRIES_PER_POOL = 8;
+const MOST_POOLS = 40;
+
+export class NoBatchFormed extends Error {}
+
+/**
+ * A pool long distrusts a read that was slow once, and on a busy machine any read can be. So a run in
+ * which no batch formed starts over with new pools. Any other failure stands.
+ */
+export async function onFreshPools<T>(rig: Rig, run: (rig: Rig) => Promise<T>): Promise<T> {
+  for (let pools = 1; ; pools++) {
+    try {
+      return await run(rig);
+    } catch (error) {
+      if (!(error instanceof NoBatchFormed) || pools === MOST_POOLS) throw error;
+      await rig.closePools(0);
+    }
+  }
+}
 
 /** Makes the calls wait in the queue together, by holding every connection while they are made. */
 export async function queued<T>(pool: Pool, call: () => Promise<T>[]): Promise<T[]> {
@@ -20,14 +37,14 @@ export async function whenBatched<T>(
   scene: () => Promise<T>,
   before?: () => Promise<unknown>,
 ): Promise<T> {
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
+  for (let tries = 0; tries < TRIES_PER_POOL; tries++) {
     await before?.();
     const { batches, batchedReads } = pool.stats();
     const result = await scene();
     const after = pool.stats();
     if (after.batches > batches && after.batchedReads - batchedReads >= size) return result;
   }
-  assert.fail(`no batch of ${size} reads formed`);
+  throw new NoBatchFormed(`no batch of ${size} reads formed`);
 }
 
 /** Runs the reads until the pool trusts all of them. */

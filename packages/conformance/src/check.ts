@@ -30,7 +30,9 @@ export function skipReason({ needs }: Check, harness: Harness): string | undefin
 
 function lack(need: Need, harness: Harness, driver: Driver<unknown>): string | undefined {
   if (need === 'password')
-    return harness.url && new URL(harness.url).password ? undefined : 'the harness has no url with a password';
+    return harness.url && new URL(harness.url).password
+      ? undefined
+      : 'the harness has no url with a password';
   if (need === 'read-only transactions') {
     try {
       driver.dialect?.begin({ readOnly: true });

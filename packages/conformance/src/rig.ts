@@ -127,10 +127,15 @@ export class Rig {
   }
 
   async sessionsEnd(ids: readonly SessionId[]): Promise<void> {
-    for (const id of ids) await this.eventually('the session ends', async () => !(await this.harness.isOpen(id)));
+    for (const id of ids)
+      await this.eventually('the session ends', async () => !(await this.harness.isOpen(id)));
   }
 
-  async eventually(what: string, holds: () => Promise<boolean> | boolean, ms = this.patienceMs): Promise<void> {
+  async eventually(
+    what: string,
+    holds: () => Promise<boolean> | boolean,
+    ms = this.patienceMs,
+  ): Promise<void> {
     const dueAt = performance.now() + ms;
     while (!(await holds())) {
       assert.ok(performance.now() < dueAt, `gave up after ${ms} ms of waiting until ${what}`);
@@ -166,21 +171,21 @@ export class Rig {
   }
 
   async assertNothingLeftOpen(): Promise<void> {
-    await this.#closePools(1000);
+    await this.closePools(1000);
     await this.eventually('the closed pools have no socket open', () =>
       this.#proxies.every((proxy) => proxy.open === 0),
     );
   }
 
   async dispose(): Promise<void> {
-    await this.#closePools(0);
+    await this.closePools(0);
     for (const proxy of this.#proxies) await proxy.close();
     // A clean-up that fails must not hide why the check did.
     for (const cleanUp of this.#cleanUps.reverse()) await outcome(cleanUp);
     await this.observer.close({ timeoutMs: 1000 });
   }
 
-  async #closePools(timeoutMs: number): Promise<void> {
+  async closePools(timeoutMs: number): Promise<void> {
     for (const proxy of this.#proxies) proxy.restore();
     await Promise.all(this.#pools.map((pool) => pool.close({ timeoutMs })));
   }

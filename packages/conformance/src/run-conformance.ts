@@ -19,7 +19,9 @@ export interface ConformancePlan {
 export function runConformance<C, H>(test: TestFunction, harness: Harness<C, H>): ConformancePlan {
   const given = harness as Partial<Harness> | undefined;
   if (typeof test !== 'function' || typeof given?.driver !== 'function' || !given.sessionId) {
-    throw new TypeError("runConformance takes a runner's test function, and a harness with driver and sessionId.");
+    throw new TypeError(
+      "runConformance takes a runner's test function, and a harness with driver and sessionId.",
+    );
   }
   const skipped: Record<string, string> = {};
   for (const check of allChecks(harness)) {

@@ -1,6 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { sql, type Pool, type Sql } from '@pool/core';
 
+/** Runs after which a driver with a statement cache is expected to have prepared a statement. */
+export const RUNS_UNTIL_HOT = 8;
+
 /** A table of counters for one check, in SQL that every database takes. It starts as `{ 1: 0, 2: 0 }`. */
 export class Table {
   readonly name = `conformance_${randomBytes(5).toString('hex')}`;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Pool, QueryResult } from '@pool/core';
-import { earnBatching, queued, whenBatched } from '../batches.js';
+import { earnBatching, onFreshPools, queued, whenBatched } from '../batches.js';
 import { check, topic } from '../check.js';
 import { codeOf, errorOf, outcome, times, valueOf, type Outcome } from '../outcome.js';
 import type { Rig } from '../rig.js';
@@ -11,7 +11,11 @@ const HELD_UP_MS = 700;
 
 function assertRows(results: Outcome<QueryResult>[], ids: number[]): void {
   const found = results.map((result) => valueOf(result, "another member's read").rows.map((row) => row.id));
-  assert.deepEqual(found, ids.map((id) => [id]), "a caller got another's rows");
+  assert.deepEqual(
+    found,
+    ids.map((id) => [id]),
+    "a caller got another's rows",
+  );
 }
 
 /**
@@ -39,10 +43,12 @@ async function stalledMember(
     assert.ok(member);
     return valueOf(await rig.settles('the stalled member', member), 'the stalled member');
   };
-  return whenBatched(pool, 3, scene, () => earnBatching(pool, [() => pool.query(table.read(1)), () => read(pool, false)]));
+  return whenBatched(pool, 3, scene, () =>
+    earnBatching(pool, [() => pool.query(table.read(1)), () => read(pool, false)]),
+  );
 }
 
-export const batchingChecks = topic('read batching', ['driver.batch'], [
+const checks = [
   check('each caller gets its own rows, in its own async context', [], async (rig) => {
     const table = await rig.table();
     const pool = rig.pool({ max: 1 });
@@ -54,7 +60,9 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
         assert.equal(context.getStore(), caller);
         return result;
       };
-      const results = await queued(pool, () => ids.map((id, caller) => context.run(caller, call, id, caller)));
+      const results = await queued(pool, () =>
+        ids.map((id, caller) => context.run(caller, call, id, caller)),
+      );
       assertRows(results, ids);
       const rows = results.map((result) => valueOf(result, 'the read').rows[0]);
       assert.equal(new Set(rows).size, ids.length, 'callers share a row object');
@@ -70,7 +78,11 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
         await rig.observer.query(table.add(1));
         commits++;
         const results = await queued(pool, () => times(3, () => pool.query(table.read(1))));
-        assert.deepEqual(results.map(({ rows }) => rows[0]?.n), times(3, () => commits), 'a read was stale');
+        assert.deepEqual(
+          results.map(({ rows }) => rows[0]?.n),
+          times(3, () => commits),
+          'a read was stale',
+        );
       });
     }
   }),
@@ -82,21 +94,32 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
     const alone = codeOf(errorOf(await read(2), 'the bad read'));
     const earn = () => earnBatching(pool, [() => pool.query(table.fragileRead(1))]);
 
-    await whenBatched(pool, 3, async () => {
-      const controller = new AbortController();
-      const abort = () => controller.abort();
-      pool.on('batch', abort);
-      const [aborted, ...others] = await queued(pool, () => [read(1, controller.signal), read(1), read(1)]);
-      pool.off('batch', abort);
-      assertRows(others, [1, 1]);
-      if (controller.signal.aborted && aborted) assert.equal(errorOf(aborted, 'the aborted read'), controller.signal.reason);
-    }, earn);
+    await whenBatched(
+      pool,
+      3,
+      async () => {
+        const controller = new AbortController();
+        const abort = () => controller.abort();
+        pool.on('batch', abort);
+        const [aborted, ...others] = await queued(pool, () => [read(1, controller.signal), read(1), read(1)]);
+        pool.off('batch', abort);
+        assertRows(others, [1, 1]);
+        if (controller.signal.aborted && aborted)
+          assert.equal(errorOf(aborted, 'the aborted read'), controller.signal.reason);
+      },
+      earn,
+    );
 
-    await whenBatched(pool, 4, async () => {
-      const results = await queued(pool, () => [read(1), read(1), read(2), read(1)]);
-      for (const bad of results.splice(2, 1)) assert.equal(codeOf(errorOf(bad, 'the bad read')), alone);
-      assertRows(results, [1, 1, 1]);
-    }, earn);
+    await whenBatched(
+      pool,
+      4,
+      async () => {
+        const results = await queued(pool, () => [read(1), read(1), read(2), read(1)]);
+        for (const bad of results.splice(2, 1)) assert.equal(codeOf(errorOf(bad, 'the bad read')), alone);
+        assertRows(results, [1, 1, 1]);
+      },
+      earn,
+    );
     assert.equal(pool.stats().evicted, 0, 'the failed batch cost a connection');
   }),
 
@@ -110,11 +133,19 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
       let expected = await counter();
       const write = () => (expected++, outcome(pool.query(read)));
       const scene = async () => {
-        const results = await queued(pool, () => [write(), write(), outcome(pool.query(table.fragileRead(lastId)))]);
+        const results = await queued(pool, () => [
+          write(),
+          write(),
+          outcome(pool.query(table.fragileRead(lastId))),
+        ]);
         for (const result of results.slice(0, 2)) valueOf(result, 'the hidden write');
       };
       await earnBatching(pool, [() => pool.query(table.fragileRead(1))]);
-      await whenBatched(pool, 3, scene, () => pool.query(table.fragileRead(1)));
+      // The first runs go alone, to be measured. Then all three calls leave together.
+      await whenBatched(pool, 3, scene, async () => {
+        for (let run = 0; run < 3; run++) valueOf(await write(), 'the hidden write');
+        await pool.query(table.fragileRead(1));
+      });
       assert.equal(await counter(), expected, 'hidden writes were repeated or lost');
     }
   }),
@@ -135,7 +166,9 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
     const { slowRead } = rig.harness;
     const alone = outcome(rig.observer.query(slowRead, [2]));
     const read = (pool: Pool, stalled: boolean) => pool.query(slowRead, [stalled ? 2 : 1]);
-    const { rows } = await stalledMember(rig, await rig.table(), read, () => Promise.resolve(() => undefined));
+    const { rows } = await stalledMember(rig, await rig.table(), read, () =>
+      Promise.resolve(() => undefined),
+    );
     assert.deepEqual(rows, valueOf(await alone, 'the slow read').rows, 'the slow read was cut short');
   }),
 
@@ -153,7 +186,11 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
         ...times(2, () => pool.query(table.add(1)).then(() => 'write')),
         ...times(2, read),
       ]);
-      assert.deepEqual(seen, [n, n, 'lease', n + 1, n + 1, 'write', 'write', n + 3, n + 3], 'the order was not kept');
+      assert.deepEqual(
+        seen,
+        [n, n, 'lease', n + 1, n + 1, 'write', 'write', n + 3, n + 3],
+        'the order was not kept',
+      );
       assert.ok(pool.stats().batchedReads - batchedReads <= 6, 'a write was batched');
       n += 3;
     });
@@ -172,4 +209,10 @@ export const batchingChecks = topic('read batching', ['driver.batch'], [
     });
     assert.equal(pool.stats().evicted, 1);
   }),
-]);
+];
+
+export const batchingChecks = topic(
+  'read batching',
+  ['driver.batch'],
+  checks.map(({ name, needs, run }) => check(name, needs, (rig) => onFreshPools(rig, run))),
+);

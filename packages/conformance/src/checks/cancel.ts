@@ -20,52 +20,56 @@ async function assertCancels(rig: Rig, limit: () => CallOptions): Promise<unknow
   return errorOf(result, 'the write');
 }
 
-export const cancelChecks = topic('cancel', ['driver.query'], [
-  check('an abort stops the statement on the server', ['driver.cancel'], async (rig) => {
-    let signal: AbortSignal | undefined;
-    const error = await assertCancels(rig, () => ({ signal: (signal = AbortSignal.timeout(200)) }));
-    assert.equal(error, signal?.reason);
-  }),
+export const cancelChecks = topic(
+  'cancel',
+  ['driver.query'],
+  [
+    check('an abort stops the statement on the server', ['driver.cancel'], async (rig) => {
+      let signal: AbortSignal | undefined;
+      const error = await assertCancels(rig, () => ({ signal: (signal = AbortSignal.timeout(200)) }));
+      assert.equal(error, signal?.reason);
+    }),
 
-  check('timeoutMs stops the statement on the server', ['driver.cancel'], async (rig) => {
-    const error = await assertCancels(rig, () => ({ timeoutMs: 200 }));
-    errorOf({ ok: false, error }, 'the write', 'POOL_QUERY_TIMEOUT');
-  }),
+    check('timeoutMs stops the statement on the server', ['driver.cancel'], async (rig) => {
+      const error = await assertCancels(rig, () => ({ timeoutMs: 200 }));
+      errorOf({ ok: false, error }, 'the write', 'POOL_QUERY_TIMEOUT');
+    }),
 
-  check('a late cancel never hits the next borrower', ['driver.cancel'], async (rig) => {
-    const table = await rig.table();
-    const pool = rig.pool({ max: 1 });
-    // With latency, a cancel that needs a connection of its own arrives long after its statement has ended.
-    for (const delayMs of rig.url ? [0, 20] : [0]) {
-      const unlock = await rig.lock(table, 1);
-      const controller = new AbortController();
-      const lease = await pool.acquire();
-      if (rig.url) rig.proxy.delay(delayMs);
-      const quick = outcome(lease.query('select 1 as n', [], { signal: controller.signal }));
-      if (delayMs > 0) await nextTurn();
-      controller.abort();
-      await quick;
-      lease.release();
-      const next = outcome(pool.query(table.add(1)));
-      await staysPending(next, "the next borrower's write", 400);
-      await unlock();
-      valueOf(await rig.settles("the next borrower's write", next), "the next borrower's write");
-    }
-  }),
-
-  check('an aborted transaction commits nothing', [], async (rig) => {
-    const table = await rig.table();
-    const pool = rig.pool({ max: 1 });
-    const controller = new AbortController();
-    const aborted = pool.transaction(
-      async (tx) => {
-        await tx.query(table.add(1));
+    check('a late cancel never hits the next borrower', ['driver.cancel'], async (rig) => {
+      const table = await rig.table();
+      const pool = rig.pool({ max: 1 });
+      // With latency, a cancel that needs a connection of its own arrives long after its statement has ended.
+      for (const delayMs of rig.url ? [0, 20] : [0]) {
+        const unlock = await rig.lock(table, 1);
+        const controller = new AbortController();
+        const lease = await pool.acquire();
+        if (rig.url) rig.proxy.delay(delayMs);
+        const quick = outcome(lease.query('select 1 as n', [], { signal: controller.signal }));
+        if (delayMs > 0) await nextTurn();
         controller.abort();
-      },
-      { signal: controller.signal },
-    );
-    assert.equal(await rig.fails('the transaction', aborted), controller.signal.reason);
-    await rig.nextSession(pool);
-    assert.deepEqual(await table.contents(), { 1: 0, 2: 0 }, 'the wrong work was committed');
-  }),
-]);
+        await quick;
+        lease.release();
+        const next = outcome(pool.query(table.add(1)));
+        await staysPending(next, "the next borrower's write", 400);
+        await unlock();
+        valueOf(await rig.settles("the next borrower's write", next), "the next borrower's write");
+      }
+    }),
+
+    check('an aborted transaction commits nothing', [], async (rig) => {
+      const table = await rig.table();
+      const pool = rig.pool({ max: 1 });
+      const controller = new AbortController();
+      const aborted = pool.transaction(
+        async (tx) => {
+          await tx.query(table.add(1));
+          controller.abort();
+        },
+        { signal: controller.signal },
+      );
+      assert.equal(await rig.fails('the transaction', aborted), controller.signal.reason);
+      await rig.nextSession(pool);
+      assert.deepEqual(await table.contents(), { 1: 0, 2: 0 }, 'the wrong work was committed');
+    }),
+  ],
+);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { inspect } from 'node:util';
 import { sql, type Pool, type QueryResult, type Sql } from '@pool/core';
-import { earnBatching } from '../batches.js';
+import { earnBatching, NoBatchFormed, onFreshPools } from '../batches.js';
 import { check, topic } from '../check.js';
 import { codeOf, outcome, times } from '../outcome.js';
 import type { Rig } from '../rig.js';
@@ -38,9 +38,9 @@ class Workload {
     ];
   }
 
-  /** Reads that all succeed, for the pool to measure. */
+  /** Some of the reads, for the pool to measure. The others earn their place during the run. */
   warmUps(): (() => Promise<QueryResult>)[] {
-    return [...this.#reads, () => this.#table.fragileRead(1)].map((read) => () => this.#pool.query(read(1)));
+    return this.#reads.slice(0, 2).map((read) => () => this.#pool.query(read(1)));
   }
 
   async round(number: number): Promise<unknown[]> {
@@ -103,29 +103,36 @@ class Workload {
 async function answers(rig: Rig, seed: number, features: boolean): Promise<unknown[][]> {
   const pool = rig.pool({ max: MAX, statementCache: features, readBatching: features });
   const workload = new Workload(rig, pool, await rig.table(), seed);
-  const batches = features && rig.driver().batch !== undefined;
+  const batching = features && rig.driver().batch !== undefined;
+  if (batching) await earnBatching(pool, workload.warmUps());
+  const { batches } = pool.stats();
   const rounds = [];
-  if (batches) await earnBatching(pool, workload.warmUps());
-  const before = pool.stats().batches;
   for (let round = 0; round < ROUNDS; round++) rounds.push(await workload.round(round));
-  if (!batches) assert.equal(pool.stats().batches, 0, 'readBatching: false is ignored');
-  const formed = pool.stats().batches > before;
   await pool.close();
-  // On a busy machine one slow run can end all batching, and then the run has compared nothing.
-  return batches && !formed ? answers(rig, seed, features) : rounds;
+  if (!features) assert.equal(pool.stats().batches, 0, 'readBatching: false is ignored');
+  if (batching && pool.stats().batches === batches)
+    throw new NoBatchFormed('no batch formed in the workload');
+  return rounds;
 }
 
-export const differentialChecks = topic('statement cache and read batching', ['driver.query'], [
-  check('random workloads get the same answers with both on as with both off', [], async (rig) => {
-    for (const seed of SEEDS) {
-      const [on, off] = [await answers(rig, seed, true), await answers(rig, seed, false)];
-      for (const [round, calls] of on.entries()) {
-        for (const [call, answer] of calls.entries()) {
-          const expected = off[round]?.[call];
-          const both = `${inspect(answer, { depth: 3 })} with both on, ${inspect(expected, { depth: 3 })} with both off`;
-          assert.deepEqual(answer, expected, `seed ${seed}, round ${round}, call ${call}: ${both}`);
+export const differentialChecks = topic(
+  'statement cache and read batching',
+  ['driver.query'],
+  [
+    check('random workloads get the same answers with both on as with both off', [], async (rig) => {
+      for (const seed of SEEDS) {
+        const [on, off] = [
+          await onFreshPools(rig, () => answers(rig, seed, true)),
+          await answers(rig, seed, false),
+        ];
+        for (const [round, calls] of on.entries()) {
+          for (const [call, answer] of calls.entries()) {
+            const expected = off[round]?.[call];
+            const both = `${inspect(answer, { depth: 3 })} with both on, ${inspect(expected, { depth: 3 })} with both off`;
+            assert.deepEqual(answer, expected, `seed ${seed}, round ${round}, call ${call}: ${both}`);
+          }
         }
       }
-    }
-  }),
-]);
+    }),
+  ],
+);

@@ -18,7 +18,11 @@ async function assertDoesNotLeak(rig: Rig, state: SessionState): Promise<void> {
     if (state.nativeOnly && route !== 'lease.connection') continue;
     await pool.use(async (lease) => {
       await run(lease, state.set);
-      assert.notEqual(await observe(lease, state), clean, `the harness cannot see what it set through ${route}`);
+      assert.notEqual(
+        await observe(lease, state),
+        clean,
+        `the harness cannot see what it set through ${route}`,
+      );
     });
     assert.equal(await look(), clean, `state set through ${route} reached the next borrower`);
     // Again, unobserved: it may have been the observing that made the pool reset the session.
@@ -35,33 +39,41 @@ function firstState(rig: Rig): SessionState {
 }
 
 export function sessionStateChecks(states: readonly SessionState[]): Check[] {
-  return topic('session state', ['driver.query', 'harness.sessionStates'], [
-    ...states.map((state) =>
-      check(`the next borrower sees no ${state.name}`, state.nativeOnly ? ['harness.native'] : [], (rig) =>
-        assertDoesNotLeak(rig, state),
+  return topic(
+    'session state',
+    ['driver.query', 'harness.sessionStates'],
+    [
+      ...states.map((state) =>
+        check(`the next borrower sees no ${state.name}`, state.nativeOnly ? ['harness.native'] : [], (rig) =>
+          assertDoesNotLeak(rig, state),
+        ),
       ),
-    ),
 
-    check("a reset keeps the connection, and onConnect's effects", ['driver.reset'], async (rig) => {
-      const state = firstState(rig);
-      const unset = await rig.pool().use((lease) => observe(lease, state));
-      const pool = rig.pool({ max: 1, sessionReset: 'always', onConnect: (session) => session.query(state.set) });
-      const look = () => pool.use((lease) => observe(lease, state));
-      const set = await look();
-      assert.notEqual(set, unset, 'onConnect had no effect');
-      assert.deepEqual([await look(), await look()], [set, set], "a reset undid onConnect's work");
-      assert.ok(pool.stats().resets >= 2, 'nothing was reset');
-      assert.equal(pool.stats().created, 1, 'a reset cost a connection');
-    }),
+      check("a reset keeps the connection, and onConnect's effects", ['driver.reset'], async (rig) => {
+        const state = firstState(rig);
+        const unset = await rig.pool().use((lease) => observe(lease, state));
+        const pool = rig.pool({
+          max: 1,
+          sessionReset: 'always',
+          onConnect: (session) => session.query(state.set),
+        });
+        const look = () => pool.use((lease) => observe(lease, state));
+        const set = await look();
+        assert.notEqual(set, unset, 'onConnect had no effect');
+        assert.deepEqual([await look(), await look()], [set, set], "a reset undid onConnect's work");
+        assert.ok(pool.stats().resets >= 2, 'nothing was reset');
+        assert.equal(pool.stats().created, 1, 'a reset cost a connection');
+      }),
 
-    check('a connection whose reset fails is destroyed', ['driver.reset', 'harness.url'], async (rig) => {
-      const pool = rig.pool({ max: 1 });
-      await pool.use(async (lease) => {
-        await lease.query(firstState(rig).set);
-        rig.proxy.loseNextReply();
-      });
-      await rig.nextSession(pool);
-      assert.equal(pool.stats().evicted, 1, 'the connection was kept');
-    }),
-  ]);
+      check('a connection whose reset fails is destroyed', ['driver.reset', 'harness.url'], async (rig) => {
+        const pool = rig.pool({ max: 1 });
+        await pool.use(async (lease) => {
+          await lease.query(firstState(rig).set);
+          rig.proxy.loseNextReply();
+        });
+        await rig.nextSession(pool);
+        assert.equal(pool.stats().evicted, 1, 'the connection was kept');
+      }),
+    ],
+  );
 }

@@ -1,0 +1,65 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, expect, test } from 'vitest';
+import { runConformance } from '@pool/conformance';
+import { createPool } from '@pool/core';
+import { sqliteDriver, type SqliteSession } from '../src/sqlite-driver.js';
+
+const directory = mkdtempSync(join(tmpdir(), 'pool-sqlite-'));
+afterAll(() => rmSync(directory, { recursive: true }));
+
+// SQLite has no session ids, so the harness numbers the connections itself.
+const sessions: SqliteSession[] = [];
+
+function numberedDriver(): ReturnType<typeof sqliteDriver> {
+  const driver = sqliteDriver(join(directory, 'test.db'));
+  const label = (session) => (session.database.id = sessions.indexOf(session));
+  return {
+    ...driver,
+    async connect(signal) {
+      const session = await driver.connect(signal);
+      sessions.push(session);
+      label(session);
+      return session;
+    },
+    async reset(session, signal) {
+      await driver.reset(session, signal);
+      label(session);
+    },
+  };
+}
+
+runConformance(test, {
+  driver: numberedDriver,
+  async sessionId({ connection }) {
+    if (!connection.isOpen) throw new Error('The database is closed.');
+    return connection.id;
+  },
+  kill: async (id) => sessions[id].database.close(),
+  isOpen: async (id) => sessions[id].database.isOpen,
+  hiddenBegin: 'begin transaction named',
+  sessionStates: [
+    { name: 'setting', set: 'pragma recursive_triggers = on', observe: 'pragma recursive_triggers' },
+    { name: 'temporary table', set: 'create temp table scratch (n int)', observe: 'select * from scratch' },
+    {
+      name: 'attached database',
+      set: "attach ':memory:' as extra",
+      observe: 'select * from extra.sqlite_schema',
+    },
+  ],
+});
+
+test('a file that cannot be opened fails at once', async () => {
+  await using pool = createPool(sqliteDriver(join(directory, 'missing', 'test.db')));
+  await expect(pool.query('select 1')).rejects.toMatchObject({ code: 'POOL_CONNECT_FAILED' });
+});
+
+test("lease.connection is the library's Database until the release", async () => {
+  await using pool = createPool(sqliteDriver(join(directory, 'test.db')));
+  const lease = await pool.acquire();
+  const { connection } = lease;
+  expect(connection.all('select 1 as n')).toEqual([{ n: 1 }]);
+  lease.release();
+  await expect(async () => connection.all('select 1')).rejects.toMatchObject({ code: 'POOL_LEASE_RELEASED' });
+});

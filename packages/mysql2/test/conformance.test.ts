@@ -1,0 +1,11 @@
+import { afterAll, expect, test } from 'vitest';
+import { runConformance } from '@pool/conformance';
+import { startMysql } from '@pool/testbed';
+import { mysqlHarness } from './harness.js';
+
+const spare = await startMysql({ tls: true });
+afterAll(() => spare.stop());
+
+const { skipped } = runConformance(test, await mysqlHarness(spare));
+
+test('no check is skipped', () => expect(skipped).toEqual({}));
