@@ -1,10 +1,9 @@
 import { once } from 'node:events';
 import { Socket } from 'node:net';
-import { startFaultProxy, type FaultProxy } from '@pool/conformance';
+import { startFaultProxy, type FaultProxy, type ProxyTarget } from '@pool/conformance';
 import type { Driver } from '@pool/core';
 
-type Target = Parameters<FaultProxy['retarget']>[0];
-type Dial = (socket: Socket, target: Target) => Socket;
+type Dial = (socket: Socket, target: ProxyTarget) => Socket;
 
 /**
  * A driver for `url` whose sockets pass through a fault proxy. The URL is left as it is, and each socket
@@ -36,8 +35,8 @@ async function driverFor(url: string, dial: Dial): Promise<Driver<unknown>> {
 
   if (/^\W*(mssql|sqlserver)|(^|;)\W*(server|data source)\s*=/i.test(url)) {
     const { mssqlDriver } = await import('@pool/mssql');
-    const connector = async (target?: Target) => {
-      const socket = dial(new Socket(), target as Target);
+    const connector = async (target?: ProxyTarget) => {
+      const socket = dial(new Socket(), target as ProxyTarget);
       await once(socket, 'connect');
       return socket;
     };

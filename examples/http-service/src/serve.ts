@@ -8,13 +8,13 @@ export type Routes = Record<string, (request: IncomingMessage, response: ServerR
 const MOST_BODY_BYTES = 10_000;
 
 export async function serve(name: string, routes: Routes, port: number, host: string): Promise<Server> {
-  async function handle(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
+  async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const route = routes[`${request.method ?? ''} ${request.url?.split('?')[0] ?? ''}`];
-    if (route === undefined) return reply(response, 404, { error: 'Not found' });
-    if (request.headers['transfer-encoding']) return reply(response, 411, { error: 'Send a Content-Length' });
-    if (Number(request.headers['content-length']) > MOST_BODY_BYTES)
-      return reply(response, 413, { error: `At most ${MOST_BODY_BYTES} bytes` });
-    return await route(request, response);
+    const { 'content-length': length, 'transfer-encoding': chunked } = request.headers;
+    if (route === undefined) reply(response, 404, { error: 'Not found' });
+    else if (chunked) reply(response, 411, { error: 'Send a Content-Length' });
+    else if (Number(length) > MOST_BODY_BYTES) reply(response, 413, { error: 'The body is too long' });
+    else await route(request, response);
   }
 
   const server = createServer((request, response) => {

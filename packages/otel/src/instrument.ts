@@ -51,6 +51,7 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
   };
   running.set(pool, stops.set(meter, stop));
   pool.on('close', stop);
+  if (pool.stats().closed) stop();
   return stop;
 }
 

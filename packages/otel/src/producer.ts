@@ -42,6 +42,7 @@ export class PoolMetricProducer implements MetricProducer {
     store.pools.add(pool);
     this.#stores.set(pool.name, store);
     pool.on('close', stop);
+    if (pool.stats().closed) stop();
     return stop;
   }
 

@@ -1,7 +1,7 @@
 import { ROOT_CONTEXT, type Attributes, type Histogram } from '@opentelemetry/api';
 
 const WINDOW_MS = 1000;
-const MOST_PER_WINDOW = 2000;
+const MOST_PER_WINDOW = 500;
 
 /**
  * Bounds what a histogram costs: the SDK takes longer over one value than the pool over a whole borrow.

@@ -71,9 +71,10 @@ test('counts evictions by reason, and failed connects', async () => {
 test('counts a leak without silencing its warning', async () => {
   const { pool, scrape } = await instrumented({ leakThresholdMs: 10 });
   const warned = once(process, 'warning');
-  await using _leaked = await pool.acquire();
+  const leaked = await pool.acquire();
   expect((await warned)[0].code).toBe('POOL_LEAK');
   expect((await scrape()).pool_leaks_total).toBe(1);
+  leaked.release();
 });
 
 test('a closed pool reads 0, keeps its totals and is no longer asked', async () => {
@@ -94,6 +95,13 @@ test('a closed pool reads 0, keeps its totals and is no longer asked', async () 
     'pool_evictions_total pool-closed': 1,
   });
   expect(stats).not.toHaveBeenCalled();
+});
+
+test('a pool that had already closed reads 0', async () => {
+  const { pool, scrape, meterProvider } = await instrumented();
+  await pool.close();
+  instrumentPool(pool, { meterProvider });
+  expect((await scrape()).max).toBe(0);
 });
 
 test('a pool that replaces one of the same name carries its series on', async () => {

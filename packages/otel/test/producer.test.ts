@@ -17,6 +17,7 @@ test("a pool's series leave the scrape when it closes", async () => {
   expect(await scrape('a')).toEqual({});
   expect(await scrape('b')).toMatchObject({ max: 4, use_time_count: 1 });
   await pools[1].close();
+  producer.instrumentPool(pools[1]);
   expect(await text()).not.toMatch(/db_client|pool_/);
 });
 

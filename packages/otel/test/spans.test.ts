@@ -43,7 +43,7 @@ test('starts no span for a caller who is not being traced', async () => {
 
 test('a failed acquire gives the type of its error, and none of its text', async () => {
   const pool = tracedPool();
-  await using _held = await pool.acquire();
+  const held = await pool.acquire();
   await expect(inTrace(() => pool.acquire({ timeoutMs: 5 }))).rejects.toThrow();
   for (const reason of [new RangeError('hunter2'), 'hunter2']) {
     const controller = new AbortController();
@@ -51,6 +51,7 @@ test('a failed acquire gives the type of its error, and none of its text', async
     controller.abort(reason);
     await expect(waiting).rejects.toBe(reason);
   }
+  held.release();
 
   const spans = exporter
     .getFinishedSpans()

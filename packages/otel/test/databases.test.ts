@@ -1,4 +1,6 @@
 import { sql } from '@pool/core';
+import { ConnectionPool } from '@pool/mssql/compat';
+import { createPool as createMysqlPool } from '@pool/mysql2/compat/promise';
 import { instrumentPool } from '@pool/otel';
 import { pgDriver } from '@pool/pg';
 import { Pool } from '@pool/pg/compat';
@@ -30,14 +32,20 @@ test('reports batches and resets, and no value or password', async () => {
     expect(await text()).not.toContain(secret);
 });
 
-test('takes a drop-in pool', async () => {
+const DROP_INS = {
+  postgres: (connectionString) => new Pool({ connectionString }),
+  mysql: (uri) => createMysqlPool(uri),
+  mssql: (connectionString) => new ConnectionPool(connectionString).connect(),
+};
+
+test.each(Object.keys(DROP_INS))('takes the drop-in pool for %s', { timeout: 300_000 }, async (kind) => {
   const { meterProvider, scrape } = await startPrometheus();
-  const pool = new Pool({ connectionString: url, max: 3 });
-  onTestFinished(() => pool.end());
+  const pool = await DROP_INS[kind](await sharedDatabase(kind));
+  onTestFinished(() => pool.corePool.close());
   instrumentPool(pool, { meterProvider });
-  await pool.query('select 1');
+  await pool.query('select 1 as one');
   expect(await scrape(pool.corePool.name)).toMatchObject({
-    max: 3,
+    max: 10,
     pool_acquires_total: 1,
     wait_time_count: 1,
   });
