@@ -114,6 +114,19 @@ test('a statement that broke a batch runs alone for a while, then is batched aga
   expect(db.batches.length).toBeGreaterThan(1);
 });
 
+test('a busy event loop does not make a quick read look slow', async () => {
+  const { clock, db, run, read, go } = await queueing({}, READ, 1);
+  go();
+  for (let round = 0; round < 3; round++) {
+    const call = read(0);
+    await clock.advance();
+    clock.stall(100);
+    await run(call);
+  }
+  await run(Promise.all(times(4, read)));
+  expect(db.batches).toEqual([[1, 2, 3]]);
+});
+
 test('a slow batch puts its statement on probation', async () => {
   const { db, run, read, go } = await queueing();
   db.script.batch = 90;

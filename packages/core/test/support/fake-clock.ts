@@ -19,9 +19,11 @@ export class FakeClock implements Clock {
   /** What `random` gives. 0 means no jitter. */
   jitter = () => 0;
   #now = 0;
+  #stalledMs = 0;
   #timers = new Set();
 
   now = () => this.#now;
+  idleMs = () => this.#now - this.#stalledMs;
   recent = () => this.#now;
   random = () => this.jitter();
 
@@ -47,6 +49,7 @@ export class FakeClock implements Clock {
   /** A blocked event loop: time passes and nothing runs. */
   stall(ms) {
     this.#now += ms;
+    this.#stalledMs += ms;
   }
 
   async advance(ms = 0) {
