@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { PoolError, type Dialect, type Driver, type QueryResult } from '@pool/core';
-import { guard, standardDialect } from '@pool/core/adapter';
+import { standardDialect } from '@pool/core/adapter';
 import sqlite, { type Database, type JSValue } from 'node-sqlite3-wasm';
 
 const LOCK_RETRY_MS = 5;
@@ -11,6 +11,9 @@ export interface SqliteSession {
   /** Set by `cancel`, for a statement that waits for another connection's lock. */
   cancelled: boolean;
 }
+
+/** What a borrower gets as `lease.connection`. */
+export type SqliteConnection = Pick<Database, 'all' | 'exec'>;
 
 const dialect: Dialect = {
   ...standardDialect,
@@ -23,7 +26,7 @@ const dialect: Dialect = {
   },
 };
 
-export function sqliteDriver(file: string): Driver<SqliteSession, Database> {
+export function sqliteDriver(file: string): Driver<SqliteSession, SqliteConnection> {
   const close = ({ database }: SqliteSession) => {
     if (database.isOpen) database.close();
   };
@@ -38,8 +41,16 @@ export function sqliteDriver(file: string): Driver<SqliteSession, Database> {
       if (says(error, 'Database already closed')) return 'lost';
       return says(error, 'Could not open the database') ? 'misconfigured' : undefined;
     },
-    // Every method call counts as a change to the session, and is refused after the borrow.
-    expose: ({ database }, borrow) => guard(database, borrow),
+    expose({ database }, borrow) {
+      const announced = (text: string) => {
+        if (borrow.ended) throw borrow.refusal();
+        return borrow.announce(text).statement.text;
+      };
+      return {
+        all: (text, ...rest) => database.all(announced(text), ...rest),
+        exec: (text) => database.exec(announced(text)),
+      };
+    },
 
     dialect,
     async query(session, { statement, values = [] }) {

@@ -12,29 +12,24 @@ afterAll(() => rmSync(directory, { recursive: true }));
 // SQLite has no session ids, so the harness numbers the connections itself.
 const sessions: SqliteSession[] = [];
 
-function numberedDriver(): ReturnType<typeof sqliteDriver> {
+function numberedDriver() {
   const driver = sqliteDriver(join(directory, 'test.db'));
-  const label = (session) => (session.database.id = sessions.indexOf(session));
   return {
     ...driver,
     async connect(signal) {
       const session = await driver.connect(signal);
       sessions.push(session);
-      label(session);
       return session;
     },
-    async reset(session, signal) {
-      await driver.reset(session, signal);
-      label(session);
-    },
+    expose: (session, borrow) => ({ ...driver.expose(session, borrow), id: sessions.indexOf(session) }),
   };
 }
 
 runConformance(test, {
   driver: numberedDriver,
-  async sessionId({ connection }) {
-    if (!connection.isOpen) throw new Error('The database is closed.');
-    return connection.id;
+  async sessionId({ connection: { id } }) {
+    if (!sessions[id].database.isOpen) throw new Error('The database is closed.');
+    return id;
   },
   kill: async (id) => sessions[id].database.close(),
   isOpen: async (id) => sessions[id].database.isOpen,
@@ -55,11 +50,11 @@ test('a file that cannot be opened fails at once', async () => {
   await expect(pool.query('select 1')).rejects.toMatchObject({ code: 'POOL_CONNECT_FAILED' });
 });
 
-test("lease.connection is the library's Database until the release", async () => {
+test('lease.connection runs statements until the release', async () => {
   await using pool = createPool(sqliteDriver(join(directory, 'test.db')));
   const lease = await pool.acquire();
   const { connection } = lease;
   expect(connection.all('select 1 as n')).toEqual([{ n: 1 }]);
   lease.release();
-  await expect(async () => connection.all('select 1')).rejects.toMatchObject({ code: 'POOL_LEASE_RELEASED' });
+  expect(() => connection.all('select 1')).toThrow('this lease was released');
 });

@@ -12,7 +12,7 @@ export interface Harness<C = unknown, H = C> {
   /** Asks the database which session this is. Rejects if the connection is dead. */
   sessionId(session: Queryable<H>): Promise<SessionId>;
 
-  /** Ends a session from outside. */
+  /** Ends a session from outside, and resolves when it can answer no more. */
   kill?(id: SessionId): Promise<unknown>;
   /** Whether the database still has this session. */
   isOpen?(id: SessionId): Promise<boolean>;

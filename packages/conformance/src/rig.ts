@@ -120,12 +120,6 @@ export class Rig {
     return ids;
   }
 
-  /** Returns once the database has really ended the session, if the harness can tell. */
-  async kill(id: SessionId): Promise<void> {
-    await this.harness.kill(id);
-    if ('isOpen' in this.harness) await this.sessionsEnd([id]);
-  }
-
   async sessionsEnd(ids: readonly SessionId[]): Promise<void> {
     for (const id of ids)
       await this.eventually('the session ends', async () => !(await this.harness.isOpen(id)));
@@ -192,5 +186,6 @@ export class Rig {
 }
 
 function plainPool(harness: Harness, url: string): Pool {
-  return createPool(harness.driver(url), { name: 'observer', statementCache: false, readBatching: false });
+  const options = { name: 'observer', statementCache: false, readBatching: false };
+  return createPool(harness.driver(url), options).on('reclaim', () => undefined);
 }

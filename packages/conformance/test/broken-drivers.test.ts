@@ -100,6 +100,7 @@ const CASES = [
 
   ['the next borrower sees no', skips('reset'), /reached the next borrower/],
   ["onConnect's effects", fault.resetsAfterSetUp, /undid onConnect/],
+  ["onConnect's own changes", skips('markClean'), /clean session was reset/],
   ['reset fails', fault.hidesFailedResets, /next borrower failed/],
 
   ['stops the statement', skips('cancel'), /next borrower did not settle/],

@@ -68,7 +68,7 @@ export async function pgHarness(spare: PostgresServer): Promise<Harness<object, 
     limitedUrl: Object.assign(new URL(spare.url), { username: 'limited', password: 'limited' }).href,
     spare,
     sessionId: (session) => valueOf(session, 'select pg_backend_pid()'),
-    kill: (id) => adminQuery(url, `select pg_terminate_backend(${id})`),
+    kill: (id) => adminQuery(url, `select pg_terminate_backend(${id}, 5000)`),
     isOpen: async (id) =>
       (await adminQuery(url, `select 1 from pg_stat_activity where pid = ${id}`)).length > 0,
 

@@ -57,7 +57,7 @@ class Workload {
 
   async #kill(victim: number | string): Promise<void> {
     // An abort may have closed the connection first.
-    await outcome(this.#rig.kill(victim));
+    await outcome(this.#rig.harness.kill(victim));
   }
 
   async #awaitHealthyConnections(): Promise<void> {

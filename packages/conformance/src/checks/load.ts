@@ -36,7 +36,7 @@ export const loadChecks = topic(
           pool.transaction(async (tx) => {
             await tx.query(table.add(1, -1));
             await tx.query(table.insert(id));
-            if (fate === 0) await rig.kill(await rig.harness.sessionId(tx));
+            if (fate === 0) await rig.harness.kill(await rig.harness.sessionId(tx));
             if (fate === 1) throw new Error('The caller gives up.');
             await tx.query(table.add(2, 1));
           });

@@ -38,7 +38,7 @@ export const lostConnectionChecks = topic(
       const [id = ''] = await rig.fill(pool, 1);
       assert.equal(await rig.nextSession(pool), id, 'the probe refused a live connection');
       await rig.eventually('the connection is idle', () => pool.stats().idle === 1);
-      await rig.kill(id);
+      await rig.harness.kill(id);
       await rig.nextSession(pool);
       assert.equal(pool.stats().evicted, 1);
     }),
@@ -46,7 +46,7 @@ export const lostConnectionChecks = topic(
     check('keepalive replaces a dead idle connection', ['harness.kill'], async (rig) => {
       const driver = { ...rig.driver(), watch: undefined, state: undefined };
       const pool = rig.pool({ max: 1, minIdle: 1, keepaliveMs: 50 }, driver);
-      await rig.kill(await rig.nextSession(pool));
+      await rig.harness.kill(await rig.nextSession(pool));
       await rig.eventually('the connection is replaced', () => pool.stats().created === 2);
       await rig.nextSession(pool);
     }),
@@ -56,7 +56,7 @@ export const lostConnectionChecks = topic(
       ['harness.kill', 'driver.watch'],
       async (rig) => {
         const pool = rig.pool({ max: 3, minIdle: 3 });
-        for (const id of await rig.fill(pool, 3)) await rig.kill(id);
+        for (const id of await rig.fill(pool, 3)) await rig.harness.kill(id);
         await rig.eventually('the connections are replaced', () => pool.stats().created === 6);
         await rig.fill(pool, 3);
       },
@@ -66,7 +66,7 @@ export const lostConnectionChecks = topic(
       const driver = rig.driver();
       const pool = rig.pool({ max: 1 }, driver);
       const lease = await pool.acquire();
-      await rig.kill(await rig.harness.sessionId(lease));
+      await rig.harness.kill(await rig.harness.sessionId(lease));
       await rig.fails('the killed lease', () => rig.harness.sessionId(lease));
       await rig.fails('the killed lease', () => rig.harness.sessionId(lease));
       // A driver that cannot report a loss leaves that to the borrower.

@@ -65,6 +65,12 @@ export function sessionStateChecks(states: readonly SessionState[]): Check[] {
         assert.equal(pool.stats().created, 1, 'a reset cost a connection');
       }),
 
+      check("onConnect's own changes do not make a session dirty", ['driver.reset'], async (rig) => {
+        const pool = rig.pool({ max: 1, onConnect: (session) => session.query(firstState(rig).set) });
+        for (let run = 0; run < 3; run++) await pool.query('select 1 as n');
+        assert.equal(pool.stats().resets, 0, 'a clean session was reset');
+      }),
+
       check('a connection whose reset fails is destroyed', ['driver.reset', 'harness.url'], async (rig) => {
         const pool = rig.pool({ max: 1 });
         await pool.use(async (lease) => {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import type { Pool, Queryable, TransactionOptions } from '@pool/core';
 import { check, topic } from '../check.js';
 import { errorOf, outcome, type Outcome } from '../outcome.js';
+import type { Rig } from '../rig.js';
 import type { Table } from '../table.js';
 
 const MISTAKE = new Error('The callback gives up.');
@@ -25,6 +26,20 @@ function deadlock(
       await tx.query(table.add(second)).catch(recover && (() => recover(tx)));
     }, options);
   return Promise.all([outcome(cross(1, 2)), outcome(cross(2, 1))]);
+}
+
+async function assertVictimCommitsNothing(
+  rig: Rig,
+  run: (tx: Queryable, text: string) => Promise<unknown>,
+): Promise<void> {
+  const table = await rig.table();
+  const carryOn = (tx: Queryable) =>
+    outcome(() => run(tx, `insert into ${table.name} (id, n) values (3, 0)`));
+  const results = await deadlock(rig.pool(), table, {}, carryOn);
+  const [loser, ...others] = results.filter((result) => !result.ok);
+  assert.ok(loser && others.length === 0, 'exactly one transaction should have rejected');
+  errorOf(loser, 'the victim', 'POOL_TRANSACTION_ROLLED_BACK');
+  assert.deepEqual(await table.contents(), { 1: 1, 2: 1 }, "the victim's later write was committed");
 }
 
 export const transactionChecks = topic(
@@ -126,14 +141,13 @@ export const transactionChecks = topic(
     check(
       'a deadlock victim that carries on commits nothing, and rejects',
       ['harness.detectsDeadlocks'],
-      async (rig) => {
-        const table = await rig.table();
-        const results = await deadlock(rig.pool(), table, {}, (tx) => outcome(tx.query(table.insert(3))));
-        const [loser, ...others] = results.filter((result) => !result.ok);
-        assert.ok(loser && others.length === 0, 'exactly one transaction should have rejected');
-        errorOf(loser, 'the victim', 'POOL_TRANSACTION_ROLLED_BACK');
-        assert.deepEqual(await table.contents(), { 1: 1, 2: 1 });
-      },
+      (rig) => assertVictimCommitsNothing(rig, (tx, text) => tx.query(text)),
+    ),
+
+    check(
+      "a deadlock victim that carries on through the driver's own API commits nothing",
+      ['harness.detectsDeadlocks', 'harness.native'],
+      (rig) => assertVictimCommitsNothing(rig, (tx, text) => rig.harness.native(tx.connection, text)),
     ),
 
     check(
@@ -175,7 +189,7 @@ export const transactionChecks = topic(
         const table = await rig.table();
         const killed = rig.pool().transaction(async (tx) => {
           await tx.query(table.add(1));
-          await rig.kill(await rig.harness.sessionId(tx));
+          await rig.harness.kill(await rig.harness.sessionId(tx));
           await outcome(tx.query(table.add(2)));
         });
         await rig.fails('the transaction', killed);
