@@ -4,28 +4,17 @@ import type { ConnectionOptions, PoolConnection, QueryOptions } from 'mysql2';
 import {
   FORMATTING_METHODS,
   isCommand,
-  PromisePoolConnection,
   untyped,
   type Callback,
   type Command,
   type PreparedStatement,
 } from './internals.js';
 import { textToJudge } from './native-text.js';
+import { PromiseHandle } from './promise-handle.js';
 import { recordOrigin } from './reset.js';
 import { failCommand, type Session } from './session.js';
 
 const INERT = new Set<PropertyKey>(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]);
-
-/** mysql2's promise connection. The stock class runs these methods past the guard, on the socket itself. */
-export class PromiseHandle extends PromisePoolConnection {
-  static {
-    for (const name of ['close', 'createBinlogStream', 'pause', 'resume', 'unprepare']) {
-      Reflect.set(this.prototype, name, function (this: PromiseHandle, ...args: unknown[]) {
-        return (Reflect.get(this.connection, name) as (...args: unknown[]) => unknown)(...args);
-      });
-    }
-  }
-}
 
 /** mysql2's callback connection, for the length of one borrow. */
 export function callbackHandle(session: Session, borrow: Borrow): PoolConnection {

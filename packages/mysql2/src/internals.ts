@@ -114,7 +114,8 @@ const SESSION_CHANGED = 0x4000;
 const PIPELINE_DEPTH = 1024;
 const EXECUTE_TRACE = channel('tracing:mysql2:execute:start');
 
-let Execute: (new (options: StatementOptions, callback: Callback) => Command) | undefined;
+type ExecuteClass = new (options: StatementOptions, callback: Callback) => Command;
+let Execute: ExecuteClass | undefined;
 
 /** mysql2's connection, made to report its state and to send commands without waiting for answers. */
 export class Wire extends untyped.Connection {
@@ -239,7 +240,7 @@ export class Wire extends untyped.Connection {
   /** mysql2's `execute`, which is also the only way to get at its class of command. */
   prepareAndExecute(options: StatementOptions, callback: Callback): Command {
     const command = this.execute(options, callback);
-    Execute ??= command.constructor as typeof Execute;
+    Execute ??= command.constructor as ExecuteClass;
     return command;
   }
 

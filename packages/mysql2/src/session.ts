@@ -123,6 +123,10 @@ export class Session {
       if (errno(error) !== undefined) this.#wire.ending = command;
       this.reportFailure(error);
     });
+    // A stream that its reader left takes its listener away, and nobody waits for the outcome any more.
+    command.on('removeListener', (event) => {
+      if (event === 'error' && command.listenerCount('error') === 0) command.on('error', ignore);
+    });
     command.prependListener('end', () => {
       this.#wire.ending = command;
       this.#emitters.delete(command);

@@ -202,6 +202,31 @@ test("changeUser in 'connection' holds after a reset", async () => {
   expect(pool.corePool.stats().created).toBe(1);
 });
 
+test("an error's stack names its caller", async () => {
+  const pool = open(ours, { connectionLimit: 2 }).promise();
+  await using connection = await pool.getConnection();
+  async function findAbsent(on) {
+    await on.query('select * from absent');
+  }
+  for (const on of [pool, connection])
+    expect((await findAbsent(on).catch((error) => error)).stack).toContain('findAbsent');
+});
+
+test('a stream that is left early gives no warning', async () => {
+  const pool = open(ours);
+  const warn = vi.spyOn(process, 'emitWarning');
+  onTestFinished(() => warn.mockRestore());
+  const connection = await borrow(pool);
+  const rows = connection
+    .query('select a.id from item a, information_schema.collations b, information_schema.collations c')
+    .stream();
+  await once(rows, 'readable');
+  rows.destroy();
+  connection.release();
+  await pool.promise().query('select 1');
+  expect([pool.corePool.stats().evicted, warn.mock.calls]).toEqual([1, []]);
+});
+
 test('a raw value that changes the session is reset', async () => {
   const pool = open(ours).promise();
   await pool.query('select ?', [ours.raw('@raw := 1')]);

@@ -12,6 +12,8 @@ export interface Pool extends StockPool {
   /** The pool underneath, for `stats`, `suspend` and the rest. */
   readonly corePool: CorePool<PoolConnection>;
   promise(promise?: PromiseConstructor): PromisePool;
+  /** The second form is the one that Knex's types ask for. */
+  end: StockPool['end'] & ((callback?: (error?: Error) => void) => void);
 }
 
 class CallbackPool extends EventEmitter {

@@ -1,8 +1,9 @@
 import { PoolError, type Pool as CorePool } from '@pool/core';
 import type { Pool as CallbackPool, PoolConnection as CallbackConnection } from 'mysql2';
 import type { Pool as StockPool, PoolConnection } from 'mysql2/promise';
-import { PromiseHandle } from '../handle.js';
+
 import { PromisePool as StockPromisePool } from '../internals.js';
+import { PromiseHandle, refuseCallback } from '../promise-handle.js';
 import type { NativeCall } from '../query.js';
 import { callOptions, type Facade } from './facade.js';
 
@@ -41,8 +42,7 @@ export class PromiseFacade extends StockPromisePool implements PromisePool {
   }
 
   #run(method: NativeCall['method'], sql: unknown, values: unknown): Promise<never> {
-    if (typeof values === 'function')
-      throw new Error('Callback function is not available with promise clients.');
+    refuseCallback(values);
     return this.#promise.resolve(
       this.#facade.run(method, callOptions(method, sql, values)),
     ) as Promise<never>;
