@@ -1,0 +1,4 @@
+import { HAND_BACK_FAULTS } from './hand-back-faults.js';
+import { OUTAGE_FAULTS } from './outage-faults.js';
+
+export const FAULTS = { ...HAND_BACK_FAULTS, ...OUTAGE_FAULTS };

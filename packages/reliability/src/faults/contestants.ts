@@ -1,0 +1,196 @@
+import { addressOf, DATABASES, type DatabaseName } from '../databases.js';
+
+export type Row = Record<string, unknown>;
+
+export interface Borrowed {
+  query(text: string): Promise<Row[]>;
+  release(): unknown;
+}
+
+/** A pool, as far as the scenarios use it. */
+export interface Subject {
+  query(text: string): Promise<Row[]>;
+  acquire(): Promise<Borrowed>;
+}
+
+/** All that a scenario may set. Each contestant gets its nearest equivalent, and its defaults otherwise. */
+export interface Settings {
+  max: number;
+  acquireTimeoutMs?: number;
+  queryTimeoutMs?: number;
+  /** Leaves out the `error` listeners that some pools ask their users to add. */
+  noListeners?: boolean;
+}
+
+export interface Contestant {
+  readonly label: string;
+  readonly database: DatabaseName;
+  readonly ours?: true;
+  open(url: string, settings: Settings): Promise<Subject>;
+}
+
+const ignore = () => undefined;
+const rowsIn = (result: unknown) => (Array.isArray(result) ? (result as Row[]) : []);
+const seconds = (ms: number | undefined) => ms && ms / 1000;
+
+/** Some pools take an option that is present but undefined for a value. */
+function given<T extends object>(options: T): T {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as T;
+}
+
+function loginOf(url: string) {
+  const { username: user, password, pathname } = new URL(url);
+  return { ...addressOf(url), user, password, database: pathname.slice(1) };
+}
+
+/** For pools whose connections are queried as the pool itself is. */
+function subjectOf<Pool, Connection extends { release(): unknown }>(
+  pool: Pool,
+  acquire: () => Promise<Connection>,
+  query: (target: Pool | Connection, text: string) => Promise<unknown>,
+): Subject {
+  return {
+    query: async (text) => rowsIn(await query(pool, text)),
+    async acquire() {
+      const connection = await acquire();
+      return {
+        query: async (text) => rowsIn(await query(connection, text)),
+        // Bound now, as a user's own reference would be: pg replaces it with each borrow.
+        release: connection.release.bind(connection),
+      };
+    },
+  };
+}
+
+function ours(database: DatabaseName, adapter: string): Contestant {
+  return {
+    label: `@pool/${adapter}`,
+    database,
+    ours: true,
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs: timeoutMs }) {
+      const pool = await DATABASES[database].createPool(url, given({ max, acquireTimeoutMs }));
+      return subjectOf(
+        pool,
+        () => pool.acquire(),
+        async (target, text) => (await target.query(text, [], given({ timeoutMs }))).rows,
+      );
+    },
+  };
+}
+
+export const CONTESTANTS: Record<string, Contestant> = {
+  'pool-pg': ours('postgres', 'pg'),
+  'pool-mysql': ours('mysql', 'mysql2'),
+  'pool-mariadb': ours('mariadb', 'mysql2'),
+  'pool-mssql': ours('mssql', 'mssql'),
+  pg: {
+    label: 'pg.Pool',
+    database: 'postgres',
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs, noListeners }) {
+      const { default: pg } = await import('pg');
+      const pool = new pg.Pool(
+        given({
+          ...loginOf(url),
+          max,
+          connectionTimeoutMillis: acquireTimeoutMs,
+          query_timeout: queryTimeoutMs,
+          statement_timeout: queryTimeoutMs,
+        }),
+      );
+      if (!noListeners) pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+      return subjectOf(
+        pool,
+        () => pool.connect(),
+        async (target, text) => (await target.query<Row>(text)).rows,
+      );
+    },
+  },
+  knex: {
+    label: 'Knex',
+    database: 'postgres',
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs }) {
+      const { default: createKnex } = await import('knex');
+      const knex = createKnex(
+        given({
+          client: 'pg',
+          connection: given({
+            ...loginOf(url),
+            query_timeout: queryTimeoutMs,
+            statement_timeout: queryTimeoutMs,
+          }),
+          pool: { min: Math.min(2, max), max },
+          acquireConnectionTimeout: acquireTimeoutMs,
+        }),
+      );
+      const client = knex.client as {
+        acquireConnection(): Promise<unknown>;
+        releaseConnection(connection: unknown): Promise<void>;
+      };
+      return {
+        query: async (text) => (await knex.raw<{ rows: Row[] }>(text)).rows,
+        async acquire() {
+          const connection = await client.acquireConnection();
+          return {
+            query: async (text) => (await knex.raw<{ rows: Row[] }>(text).connection(connection)).rows,
+            release: () => client.releaseConnection(connection),
+          };
+        },
+      };
+    },
+  },
+  'postgres.js': {
+    label: 'postgres.js',
+    database: 'postgres',
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs }) {
+      const { default: postgres } = await import('postgres');
+      const sql = postgres(
+        given({
+          ...loginOf(url),
+          max,
+          queue_timeout: seconds(acquireTimeoutMs),
+          connect_timeout: seconds(acquireTimeoutMs),
+          query_timeout: seconds(queryTimeoutMs),
+        }),
+      );
+      return subjectOf(
+        sql,
+        () => sql.reserve(),
+        (target, text) => target.unsafe(text),
+      );
+    },
+  },
+  mysql2: {
+    label: 'mysql2',
+    database: 'mysql',
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs: timeout }) {
+      const { createPool } = await import('mysql2/promise');
+      const pool = createPool(given({ uri: url, connectionLimit: max, connectTimeout: acquireTimeoutMs }));
+      return subjectOf(
+        pool,
+        () => pool.getConnection(),
+        async (target, sql) => (await target.query(given({ sql, timeout })))[0],
+      );
+    },
+  },
+  mariadb: {
+    label: 'mariadb',
+    database: 'mariadb',
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs }) {
+      const { createPool } = await import('mariadb');
+      const pool = createPool(
+        given({
+          ...loginOf(url),
+          connectionLimit: max,
+          acquireTimeout: acquireTimeoutMs,
+          queryTimeout: queryTimeoutMs,
+          socketTimeout: queryTimeoutMs,
+        }),
+      );
+      return subjectOf(
+        pool,
+        () => pool.getConnection(),
+        (target, text) => target.query(text),
+      );
+    },
+  },
+};

@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startFaultProxy } from '@pool/conformance';
+import { adminQuery } from '@pool/testbed';
+import { addressOf, DATABASES, runAll, urlWith } from '../databases.js';
+import { endingWithin, holdsWithin } from '../waiting.js';
+import { Bank, bankSchema } from './bank.js';
+import { CALLERS, DISTURBANCES, type Site } from './disturbances.js';
+import type { Findings } from './invariants.js';
+import type { Account, Transfer } from './ledger.js';
+import { Random } from './random.js';
+import type { Sabotage } from './sabotage.js';
+
+/** Longer than the default acquire timeout, so a caller that is still busy by then hangs. */
+const PATIENCE_MS = 45_000;
+/** The pool batches a read once it has measured it as quick, which takes a while on a busy machine. */
+const WAIT_FOR_BATCH_MS = 10_000;
+
+const MYSQL_REUSED = `select count(*) as n from performance_schema.prepared_statements_instances
+  where count_execute > 1 and sql_text like '%from accounts%'`;
+
+/** How many prepared reads have run more than once. PostgreSQL tells a session only of its own. */
+const REUSED_STATEMENTS = {
+  postgres: async ({ pool }: Site) => {
+    const text = `select count(*) as n from pg_prepared_statements
+      where generic_plans + custom_plans > 1 and statement like '%from ' || 'accounts%'`;
+    return (await pool.query(text)).rows;
+  },
+  mysql: ({ server }: Site) => adminQuery(server.url, MYSQL_REUSED),
+  mariadb: ({ server }: Site) => adminQuery(server.url, MYSQL_REUSED),
+};
+
+export type SoakDatabase = keyof typeof REUSED_STATEMENTS;
+
+export interface Plan {
+  database: SoakDatabase;
+  seed: number;
+  seconds: number;
+  sabotages: Sabotage[];
+}
+
+export async function soak(plan: Plan): Promise<Findings> {
+  const database = DATABASES[plan.database];
+  const server = await database.start();
+  try {
+    const url = await database.createLogin(server.url, 'bank');
+    await runAll(url, bankSchema());
+    await using proxy = await startFaultProxy(addressOf(url));
+    const options = plan.sabotages.reduce((all, { options }) => ({ ...all, ...options }), {});
+    const pool = await database.createPool(urlWith(url, { port: String(proxy.port) }), {
+      allowSuspension: true,
+      ...options,
+    });
+    try {
+      return await exercise({ database, server, url, proxy, pool }, plan);
+    } finally {
+      await pool.close({ timeoutMs: 0 });
+    }
+  } finally {
+    await server.stop();
+  }
+}
+
+async function exercise(site: Site, plan: Plan): Promise<Findings> {
+  const { database, pool, url } = site;
+  const random = new Random(plan.seed);
+  const bank = new Bank(pool, database);
+  const callers = Array.from({ length: CALLERS }, () => random.fork());
+  const hits = new Map(Object.keys(DISTURBANCES).map((name) => [name, 0]));
+  const heapBytes: number[] = [];
+  let reusedStatements = 0;
+
+  const endsAt = performance.now() + plan.seconds * 1000;
+  // The first round warms the heap up, so there are at least two.
+  while (heapBytes.length < 2 || performance.now() < endsAt) {
+    await whileServing(bank, callers, async () => {
+      for (const [name, disturb] of random.shuffled(Object.entries(DISTURBANCES))) {
+        bank.readPercent = random.percent(30) ? 99 : 70;
+        await sleep(random.between(100, 300));
+        if (await disturb(site, random)) hits.set(name, (hits.get(name) ?? 0) + 1);
+        await awaitService(bank);
+      }
+      // A reset may empty a connection's cache, and a write ends a batch, so the round ends with reads alone.
+      bank.readPercent = 100;
+      const enoughReads = bank.reads + 2000;
+      await holdsWithin(PATIENCE_MS, () => bank.reads >= enoughReads);
+      await holdsWithin(WAIT_FOR_BATCH_MS, () => pool.stats().batches > 0);
+    });
+    reusedStatements += Number((await REUSED_STATEMENTS[plan.database](site))[0]?.n);
+    for (const sabotage of plan.sabotages) await sabotage.afterRound?.(site, bank);
+    heapBytes.push(liveHeapBytes());
+  }
+
+  await holdsWithin(5000, () => pool.stats().active === 0);
+  const stats = pool.stats();
+  await pool.close({ timeoutMs: 5000 });
+  let leftoverSessions = 0;
+  await holdsWithin(5000, async () => {
+    leftoverSessions = (await adminQuery(url, database.otherSessions)).length;
+    return leftoverSessions === 0;
+  });
+  const audit = bank.ledger.audit(
+    await adminQuery<Account>(url, 'select * from accounts'),
+    await adminQuery<Transfer>(url, 'select * from transfers'),
+  );
+  return { audit, bank, heapBytes, hits, leftoverSessions, reusedStatements, stats };
+}
+
+async function whileServing(bank: Bank, callers: Random[], during: () => Promise<void>): Promise<void> {
+  let serving = true;
+  const finished = callers.map(async (random, caller) => {
+    // A call that is refused at once must not starve the event loop.
+    while (serving) if (!(await bank.serve(caller, random))) await sleep(5);
+  });
+  try {
+    await during();
+  } finally {
+    serving = false;
+  }
+  if ((await endingWithin(PATIENCE_MS, Promise.all(finished))).state !== 'resolved')
+    throw new Error(`Some callers still had no answer after ${PATIENCE_MS} ms.`);
+}
+
+async function awaitService(bank: Bank): Promise<void> {
+  const enoughReads = bank.reads + 50;
+  if (!(await holdsWithin(PATIENCE_MS, () => bank.reads >= enoughReads)))
+    throw new Error(`The pool did not serve again within ${PATIENCE_MS} ms.`);
+}
+
+function liveHeapBytes(): number {
+  if (globalThis.gc === undefined)
+    throw new Error('The soak needs --expose-gc: start it with "npm run soak".');
+  globalThis.gc();
+  return process.memoryUsage().heapUsed;
+}
