@@ -10,8 +10,7 @@ afterAll(() => spare?.stop());
 const { skipped } = runConformance(test, await mssqlHarness(spare));
 
 test('checks are skipped only for known reasons', () => {
-  const known =
-    /no (batch|read-only transactions|preparedCount|otherSchema|untrustedUrl|limitedUrl|eventName)\b/;
+  const known = /no (batch|read-only transactions|preparedCount|otherSchema|untrustedUrl|limitedUrl)\b/;
   const unexpected = Object.values(skipped).filter(
     (why) => !known.test(why) && (spare || !why.includes('spare')),
   );

@@ -77,6 +77,7 @@ export async function mssqlHarness(spare?: TdsServer): Promise<Harness<object, M
       await once(request, 'row');
     },
 
+    eventName: 'error',
     textType: 'nvarchar(200)',
     detectsDeadlocks: true,
     isolationOf: async (transaction) => ISOLATION_LEVELS[(await numberFrom(transaction, ISOLATION)) - 1],

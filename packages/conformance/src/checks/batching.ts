@@ -26,7 +26,7 @@ async function stalledMember(
   rig: Rig,
   table: Table,
   read: (pool: Pool, stalled: boolean) => Promise<QueryResult>,
-  stall: () => Promise<() => void>,
+  stall: () => Promise<() => unknown>,
 ): Promise<QueryResult> {
   const pool = rig.pool({ max: 2 });
   const other = (id: number) => outcome(pool.query(table.read(id)));
@@ -39,7 +39,7 @@ async function stalledMember(
       return [first, other(2)];
     });
     assertRows(await rig.within(HELD_UP_MS, 'the other members', others), [1, 2]);
-    letGo();
+    await letGo();
     assert.ok(member);
     return valueOf(await rig.settles('the stalled member', member), 'the stalled member');
   };
@@ -150,17 +150,26 @@ const checks = [
     }
   }),
 
-  check('a member that waits on a lock does not hold up the rest', ['harness.blockReads'], async (rig) => {
-    const [table, locked] = [await rig.table(), await rig.table()];
-    const stall = async () => {
-      const locker = await rig.observer.acquire();
-      rig.defer(() => locker.evict());
-      for (const text of rig.harness.blockReads(locked.name)) await locker.query(text);
-      return () => locker.evict();
-    };
-    const { rows } = await stalledMember(rig, table, (pool) => pool.query(locked.read(2)), stall);
-    assert.equal(rows[0]?.id, 2);
-  }),
+  check(
+    'a member that waits on a lock does not hold up the rest, or their tables',
+    ['harness.blockReads'],
+    async (rig) => {
+      const [table, locked] = [await rig.table(), await rig.table()];
+      const stall = async () => {
+        const locker = await rig.observer.acquire();
+        rig.defer(() => locker.evict());
+        for (const text of rig.harness.blockReads(locked.name)) await locker.query(text);
+        return async () => {
+          // Had the waiting member kept the locks of the others' reads, this would be a deadlock.
+          for (const text of rig.harness.blockReads(table.name))
+            await rig.succeeds('the second lock', locker.query(text));
+          locker.evict();
+        };
+      };
+      const { rows } = await stalledMember(rig, table, (pool) => pool.query(locked.read(2)), stall);
+      assert.equal(rows[0]?.id, 2);
+    },
+  ),
 
   check('a member that turns slow does not hold up the rest', ['harness.slowRead'], async (rig) => {
     const { slowRead } = rig.harness;
