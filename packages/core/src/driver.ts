@@ -99,6 +99,11 @@ export interface Borrow {
   refusal(): Error;
   /** Reports a statement that the handle is about to send, and gives the request to run it by. */
   announce(text: string, values?: readonly unknown[], native?: unknown): QueryRequest;
+  /**
+   * For servers that end a transaction on an error. Ask just before an announced statement is written,
+   * if the server has no transaction open: with an error, fail the statement, or it would commit by itself.
+   */
+  afterRollback(request: QueryRequest): Error | undefined;
   /** Reports use whose effect on the session is unknown. */
   markDirty(): void;
   /** Reports that the connection must not be lent again. */
@@ -121,6 +126,8 @@ export interface QueryRequest {
   readonly prepare: boolean;
   /** `reset` will be the next call, so it may be sent along with this statement. */
   readonly resetFollows: boolean;
+  /** It was made inside `transaction()`, and must never run outside one. */
+  readonly inTransaction: boolean;
 }
 
 export interface QueryResult<Row = Record<string, unknown>> {

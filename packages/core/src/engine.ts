@@ -7,6 +7,7 @@ import { Lender } from './lending/lender.js';
 import { SuspendSemaphore } from './lending/suspend-semaphore.js';
 import type { Settings } from './options.js';
 import { Batcher } from './queries/batcher.js';
+import { Pace } from './queries/pace.js';
 import { Statements } from './queries/statements.js';
 import { Counters } from './stats.js';
 import type { Clock } from './time/clock.js';
@@ -60,6 +61,7 @@ export class Engine {
   readonly pulse = new Pulse(this);
   readonly shutdown = new Shutdown(this);
   readonly statements = new Statements(this);
+  readonly pace = new Pace(this);
   readonly batcher = new Batcher(this);
 
   constructor(driver: Driver<unknown, unknown>, settings: Settings, clock: Clock, dropIn?: DropInPolicy) {

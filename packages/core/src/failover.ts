@@ -44,8 +44,9 @@ export function failoverOn<C extends object, H>(
   drivers: readonly Driver<C, H>[],
   options: FailoverOptions,
 ): Driver<C, H> {
-  const [first] = Array.isArray(drivers) ? (drivers as Driver<C, H>[]) : [];
-  if (typeof first?.connect !== 'function' || drivers.some((driver) => driver.name !== first.name)) {
+  const given = Array.isArray(drivers) ? (drivers as (Driver<C, H> | undefined)[]) : [];
+  const [first] = given;
+  if (!first || given.some((driver) => typeof driver?.connect !== 'function' || driver.name !== first.name)) {
     throw new PoolError('POOL_INVALID_OPTION', 'failover takes an array of drivers, all from one adapter.');
   }
   const { role = first.isReadOnly ? 'primary' : 'any' } = checkCallOptions('failover', options);

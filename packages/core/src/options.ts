@@ -59,7 +59,7 @@ export type Settings<H = unknown> = Readonly<
 export interface CallOptions {
   /** Aborting rejects the call with the signal's reason, and cancels a statement that is running. */
   signal?: AbortSignal;
-  /** For `acquire` and `use` it replaces `acquireTimeoutMs`. Elsewhere it bounds the whole call. */
+  /** For `acquire` and `use` it replaces `acquireTimeoutMs`. Elsewhere it bounds the wait and every statement. */
   timeoutMs?: number;
 }
 

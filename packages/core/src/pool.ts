@@ -15,7 +15,7 @@ import type {
   Settings,
   TransactionOptions,
 } from './options.js';
-import { limitsAfterWait } from './queries/limits.js';
+import { limitsAfterWait, within } from './queries/limits.js';
 import { queryOnce } from './queries/one-shot.js';
 import { parseRequest } from './queries/request.js';
 import { inTransaction } from './queries/scope.js';
@@ -117,12 +117,11 @@ export class Pool<H = unknown> implements QueryMethods, AsyncDisposable {
     const lease = await lender.acquire({ signal, timeoutMs: shorter ? timeoutMs : undefined }, callSite);
     try {
       const { session } = lease;
-      return await inTransaction(
-        session,
-        work as (tx: Queryable) => T,
-        checked,
-        limitsAfterWait(this.#engine, checked, session.entry.askedAt),
-      );
+      const limits = limitsAfterWait(this.#engine, checked, session.entry.askedAt);
+      const run = work as (tx: Queryable) => Promise<T> | T;
+      // The borrow ends with the call, so a callback that is given up on can send nothing more.
+      const limited = limits ? (tx: Queryable) => within(this.#engine, limits, () => run(tx)) : run;
+      return await inTransaction(session, limited, checked, limits);
     } finally {
       lease.release();
     }

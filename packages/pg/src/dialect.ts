@@ -12,6 +12,7 @@ export const dialect: Dialect = {
   },
   syntax: {
     dollarQuotes: true,
+    scopedSetTransaction: true,
     // Updating this view is a SET.
     unsafeWords: ['pg_settings'],
     harmlessFunctions: words(`

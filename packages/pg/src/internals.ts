@@ -64,3 +64,13 @@ export function internalsOf(client: pg.Client): ClientInternals {
 export function failSubmittable(submittable: pg.Submittable, error: unknown): void {
   (submittable as ActiveQuery).handleError(error);
 }
+
+/** pg-cursor's `close` waits for a ReadyForQuery, which a dead connection never sends. Only it listens with `once`. */
+export function wakeCursors(wire: Wire): void {
+  const wake = () => {
+    for (const waiting of wire.rawListeners('readyForQuery'))
+      if ('listener' in waiting) Reflect.apply(waiting, wire, []);
+  };
+  wire.on('newListener', (event) => event === 'readyForQuery' && setImmediate(wake));
+  wake();
+}

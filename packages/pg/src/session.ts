@@ -1,10 +1,10 @@
 import { PoolError, type ConnectionState, type ConnectionWatcher } from '@pool/core';
-import { untilAborted } from '@pool/core/adapter';
+import { ignore, untilAborted } from '@pool/core/adapter';
 import type { Socket } from 'node:net';
 import pg from 'pg';
 import type { SessionConfig } from './config.js';
 import { classify } from './errors.js';
-import { internalsOf, type ClientInternals, type Wire } from './internals.js';
+import { internalsOf, wakeCursors, type ClientInternals, type Wire } from './internals.js';
 import { Reset } from './reset.js';
 import { Exchange, RAW_TEXT } from './wire/exchange.js';
 import type { Plans } from './wire/plans.js';
@@ -62,6 +62,7 @@ export class Session {
     // These stay for good: an `error` event without a listener ends the process.
     client.on('error', (error) => this.#lose(error));
     client.on('end', () => this.#lose(new Error('Connection terminated')));
+    client.once('end', () => wakeCursors(wire));
     client.on('drain', () => this.#settled());
     wire.on('bindComplete', () => this.binds++);
     wire.on('parameterStatus', () => (this.changed = true));
@@ -123,10 +124,12 @@ export class Session {
     await this.client.query('');
   }
 
-  /** Only with an error does pg fail a connect or query that is under way. */
+  /** Only with an error does pg fail a connect or query that is under way. Otherwise listeners hear nothing. */
   destroy(): void {
+    const atRest = this.#dead || this.internals.readyForQuery;
     this.destroyed = true;
-    this.socket.destroy(new Error('Connection terminated by the pool'));
+    if (atRest) this.client.end(ignore);
+    this.socket.destroy(atRest ? undefined : new Error('Connection terminated by the pool'));
   }
 
   state(): ConnectionState {

@@ -56,19 +56,19 @@ export function cleanUrl(driver: string, text: string, schemes: readonly string[
   if (scheme === undefined || !schemes.includes(scheme)) {
     throw invalid(`must start with ${schemes.map((name) => `${name}://`).join(' or ')}.`);
   }
+  if (/^[^/]*\/\/(?:[^/?#]*@)?[^/?#@,]*,[^/?#@]*(?:[/?][^@]*)?$/.test(trimmed)) {
+    throw invalid('names several hosts. Use failover([...]) with one driver for each.');
+  }
   // URL needs a host after credentials, but a socket path or a default may stand in for one.
   const url = URL.parse(trimmed.replace(/^([^/]*\/\/[^/?#]*@)(?=[/?]|$)/, '$1localhost'));
   if (url === null) throw invalid(`has no valid host and port. ${encode}`);
-  const cutShort =
-    url.username === '' || url.password === '' ? url.pathname + url.search.replace(/=.*/, '') : url.pathname;
+  const cutShort = url.pathname + url.search.replace(/=.*/, '');
   if (trimmed.includes('#') || cutShort.includes('@')) throw invalid(`is ambiguous. ${encode}`);
   try {
     for (const part of [url.username, url.password, url.hostname, url.pathname]) decodeURIComponent(part);
   } catch {
     throw invalid(`has a % that starts no valid escape. ${encode}`);
   }
-  if (url.hostname.includes(','))
-    throw invalid('names several hosts. Use failover([...]) with one driver for each.');
   for (const key of url.searchParams.keys()) {
     if (new Set(url.searchParams.getAll(key)).size > 1)
       throw invalid('gives one parameter two different values.');

@@ -60,11 +60,7 @@ export class Lender {
   ): Promise<Grant> {
     const engine = this.#engine;
     const { gate, settings } = engine;
-    // A caller for whom there is a free slot waits only for its connect, and is not refused.
-    if (
-      this.waiting >= settings.maxWaiting &&
-      (gate.suspended || this.waiting >= settings.max - engine.bag.lent)
-    ) {
+    if (this.waiting >= settings.maxWaiting && this.#isFull()) {
       return Promise.reject(
         engine.error('POOL_QUEUE_FULL', `${this.waiting} callers are waiting (maxWaiting).`),
       );
@@ -82,6 +78,13 @@ export class Lender {
       this.enqueue(waiter, now);
       this.supply(now);
     });
+  }
+
+  /** A caller with a free slot waits only for its connect, and is not refused. A stock pool does not even count it. */
+  #isFull(): boolean {
+    const { bag, dropIn, gate, settings } = this.#engine;
+    const freeSlots = gate.suspended ? 0 : settings.max - bag.lent;
+    return this.waiting >= freeSlots + (dropIn === undefined ? 0 : settings.maxWaiting);
   }
 
   /** Starts the clock of a caller that has passed the gate. */

@@ -33,9 +33,11 @@ export class WaitQueue {
     if (this.#deadline === undefined) this.#arm();
   }
 
-  /** Puts back, ahead of all others, waiters that had been first. */
+  /** Puts back waiters that had been first, behind only those that were put back and are older still. */
   restore(waiters: readonly Waiter[]): void {
-    for (const waiter of waiters.toReversed()) this.#link(waiter, undefined, this.first);
+    let next = this.first;
+    while (next?.request?.alone && next.since <= (waiters[0]?.since ?? 0)) next = next.next;
+    for (const waiter of waiters) this.#link(waiter, next === undefined ? this.#last : next.previous, next);
     this.#nextToExpire = this.first;
     this.rearm();
   }

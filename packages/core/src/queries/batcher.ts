@@ -5,18 +5,11 @@ import type { Waiter } from '../lending/waiter.js';
 import { detached } from '../time/context.js';
 import type { Request } from './request.js';
 import { Session } from './session.js';
-import type { TrackedStatement } from './statements.js';
 
 const MOST_MEMBERS = 128;
-/** What a whole batch is expected to take, on top of the round trip. */
-const BUDGET_MS = 10;
 /** The server cuts off a member at the first limit. The pool gives up on the batch at the second. */
 const MEMBER_LIMIT_MS = 100;
 const BATCH_LIMIT_MS = 300;
-/** Quick runs alone that earn a statement its way back after a slow one. Broken batches double it. */
-const PROBATION = 100;
-const MOST_STRIKES = 7;
-const STRIKES_EXPIRE_MS = 10_000;
 
 interface Batch {
   readonly entry: Entry;
@@ -32,7 +25,6 @@ interface Batch {
 export class Batcher {
   readonly #engine: Engine;
   readonly #inFlight = new Set<Batch>();
-  #quickestMs = Infinity;
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -40,13 +32,13 @@ export class Batcher {
 
   /** Returns false, having done nothing, unless at least the first two waiters can share the entry. */
   dispatch(entry: Entry, now: number): boolean {
-    const { counters, driver, events, lender, pulse, settings } = this.#engine;
+    const { counters, driver, events, lender, pace, pulse, settings } = this.#engine;
     // Members share a session, which 'always' promises that no two borrowers do.
     if (driver.batch === undefined || !settings.readBatching || settings.sessionReset === 'always')
       return false;
     const members: Waiter[] = [];
     const requests: Request[] = [];
-    let budgetMs = this.#budgetMs();
+    let budgetMs = pace.budgetMs;
     for (let waiter = lender.queue.first; waiter && members.length < MOST_MEMBERS; waiter = waiter.next) {
       const { request } = waiter;
       if (request === undefined || !isBatchable(request) || (budgetMs -= request.statement.costMs) < 0) break;
@@ -68,22 +60,11 @@ export class Batcher {
     return true;
   }
 
-  /** Records a read that ran alone. */
-  measure(statement: TrackedStatement, elapsedMs: number): void {
-    this.#quickestMs = Math.min(this.#quickestMs, elapsedMs);
-    if (elapsedMs <= this.#budgetMs()) {
-      statement.costMs += (elapsedMs - statement.costMs) / 4;
-      if (statement.probation > 0) statement.probation--;
-    } else if (statement.seenBefore) {
-      statement.probation = Math.max(statement.probation, PROBATION);
-    }
-  }
-
   /** Frees the members of a batch that one of them, or the network, is holding up. */
   review(): void {
-    const { closer, pulse } = this.#engine;
+    const { closer, pace, pulse } = this.#engine;
     for (const batch of this.#inFlight) {
-      if (pulse.awakeMs - batch.startedAwakeMs < BATCH_LIMIT_MS + 4 * this.#budgetMs()) continue;
+      if (pulse.awakeMs - batch.startedAwakeMs < BATCH_LIMIT_MS + 4 * pace.budgetMs) continue;
       this.#inFlight.delete(batch);
       closer.close(batch.entry, 'batch-stalled');
       this.#runAlone(batch, batch.requests);
@@ -95,14 +76,10 @@ export class Batcher {
     this.#inFlight.clear();
   }
 
-  #budgetMs(): number {
-    // Both figures are at least one round trip, so the smaller is the closer estimate of it.
-    return BUDGET_MS + 2 * Math.min(this.#quickestMs, this.#engine.connector.quickestConnectMs / 2);
-  }
-
   async #run(batch: Batch): Promise<void> {
-    const { clock, counters, driver, faults, lender } = this.#engine;
+    const { clock, counters, driver, faults, lender, pace } = this.#engine;
     const { entry, members, requests } = batch;
+    const start = pace.start(entry.lentAt);
     let outcome: BatchOutcome | undefined;
     try {
       outcome = await driver.batch?.(entry.connection, requests, MEMBER_LIMIT_MS);
@@ -113,8 +90,8 @@ export class Batcher {
 
     if (Array.isArray(outcome)) {
       counters.acquired += members.length;
-      entry.aliveAt = clock.now();
-      this.#measureBatch(requests, entry.aliveAt - entry.lentAt);
+      pace.ranTogether(requests, start);
+      entry.aliveAt = clock.recent();
       outcome.forEach((result, at) => members[at]?.grant(result));
     } else {
       this.#runAlone(
@@ -125,25 +102,10 @@ export class Batcher {
     lender.release(entry);
   }
 
-  #measureBatch(requests: Request[], elapsedMs: number): void {
-    // Which member was slow is not known; running alone will show it.
-    const slow = elapsedMs > 3 * this.#budgetMs();
-    const shareMs = elapsedMs / requests.length;
-    for (const { statement } of requests) {
-      if (slow) statement.probation = Math.max(statement.probation, PROBATION);
-      else statement.costMs += (shareMs - statement.costMs) / 4;
-    }
-  }
-
   #runAlone({ members, requests }: Batch, suspects: Request[]): void {
-    const { clock, lender } = this.#engine;
+    const { clock, lender, pace } = this.#engine;
     const now = clock.now();
-    for (const statement of new Set(suspects.map((request) => request.statement))) {
-      statement.strikes =
-        now - statement.struckAt > STRIKES_EXPIRE_MS ? 0 : Math.min(statement.strikes + 1, MOST_STRIKES);
-      statement.struckAt = now;
-      statement.probation = PROBATION * 2 ** statement.strikes;
-    }
+    pace.brokeBatch(suspects, now);
     for (const request of requests) request.alone = true;
     lender.queue.restore(members.filter((member) => !member.settled));
     lender.supply(now);

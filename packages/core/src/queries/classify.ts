@@ -62,8 +62,13 @@ export class Classifier {
     }
     const [first = UNKNOWN] = parts;
     if (parts.length <= 1) return first;
-    const kind = parts.every(onlyAffectsSession) ? 'session' : 'other';
-    return { kind, harmless: parts.every((part) => part.harmless), preparable: false };
+    const harmless = parts.every((part) => part.harmless && part.kind !== 'session');
+    if (!parts.every(onlyAffectsSession)) return { kind: 'other', harmless, preparable: false };
+    return {
+      kind: parts.some((part) => part.kind === 'listen') ? 'listen' : 'session',
+      harmless,
+      preparable: false,
+    };
   }
 
   #classifyOne(tokens: string[]): StatementTraits {
@@ -71,7 +76,16 @@ export class Classifier {
     if (vocabulary.QUERY_COMMANDS.has(command)) return this.#classifyQuery(tokens, false);
     if (vocabulary.WRITE_COMMANDS.has(command)) return this.#classifyQuery(tokens, true);
     const kind = controlKind(tokens);
-    return { kind, harmless: kind === 'begin' || kind === 'end' || kind === 'savepoint', preparable: false };
+    const setsMode =
+      this.#syntax.scopedSetTransaction === true &&
+      command === 'set' &&
+      tokens[1] === 'transaction' &&
+      isBare(tokens);
+    return {
+      kind,
+      harmless: setsMode || kind === 'begin' || kind === 'end' || kind === 'savepoint',
+      preparable: false,
+    };
   }
 
   #classifyQuery(tokens: string[], writes: boolean): StatementTraits {
@@ -107,7 +121,7 @@ export class Classifier {
 
 function controlKind(tokens: string[]): StatementKind {
   const [command, second] = tokens;
-  const bare = tokens.every((token, at) => at === 0 || vocabulary.TRANSACTION_WORDS.has(token));
+  const bare = isBare(tokens);
   if (bare && (command === 'begin' || (command === 'start' && second === 'transaction'))) return 'begin';
   if (bare && (command === 'commit' || command === 'rollback' || command === 'end' || command === 'abort'))
     return 'end';
@@ -123,6 +137,10 @@ function controlKind(tokens: string[]): StatementKind {
   return second === 'default' || tokens.some((token) => vocabulary.BEYOND_SESSION_WORDS.has(token))
     ? 'other'
     : 'session';
+}
+
+function isBare(tokens: string[]): boolean {
+  return tokens.every((token, at) => at === 0 || vocabulary.TRANSACTION_WORDS.has(token));
 }
 
 function head(tokens: string[]): string {

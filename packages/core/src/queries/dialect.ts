@@ -14,6 +14,8 @@ export interface Syntax {
   readonly bracketIdentifiers?: boolean;
   /** One statement may follow another with no semicolon between them. */
   readonly optionalSemicolons?: boolean;
+  /** `SET TRANSACTION` lasts only until the next COMMIT or ROLLBACK. */
+  readonly scopedSetTransaction?: boolean;
   /** Built-in functions, beyond the standard ones, that change nothing. Lower case. */
   readonly harmlessFunctions?: readonly string[];
   /** Built-in functions that leave the session alone, but must not run in a batch or be repeated. */

@@ -25,6 +25,15 @@ export function signalsOf(limits: Limits | undefined): AbortSignal[] {
   return [...(limits.signal ? [limits.signal] : []), ...signalsOf(limits.outer)];
 }
 
+export function isExceeded(engine: Engine, limits: Limits): boolean {
+  return engine.clock.now() >= limits.dueAt || signalsOf(limits).some((signal) => signal.aborted);
+}
+
+export function throwIfExceeded(engine: Engine, limits: Limits): void {
+  for (const signal of signalsOf(limits)) signal.throwIfAborted();
+  if (isExceeded(engine, limits)) throw engine.queryTimedOut();
+}
+
 /** The limits of a call that has just got its connection. */
 export function limitsAfterWait(
   engine: Engine,
@@ -38,18 +47,21 @@ export function limitsAfterWait(
 }
 
 /** Stops waiting for `work` at the limits. The work itself cannot be stopped. */
-export function within<T>(engine: Engine, limits: Limits, work: Promise<T> | T): Promise<T> {
+export function within<T>(engine: Engine, limits: Limits, work: () => Promise<T> | T): Promise<T> {
   return new Promise((resolve, reject) => {
+    throwIfExceeded(engine, limits);
     const wait = new LimitedWait(engine, reject);
     wait.watchSignals(signalsOf(limits));
     wait.watchDeadline(engine.clock, limits.dueAt);
-    Promise.resolve(work).then(
-      (result) => {
-        wait.end();
-        resolve(result);
-      },
-      (error: unknown) => wait.interrupt(error),
-    );
+    Promise.resolve()
+      .then(work)
+      .then(
+        (result) => {
+          wait.end();
+          resolve(result);
+        },
+        (error: unknown) => wait.interrupt(error),
+      );
   });
 }
 

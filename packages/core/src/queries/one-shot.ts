@@ -11,7 +11,7 @@ const USE_INSTEAD =
 
 /** `pool.query`: one statement, on a borrow of its own or in a batch. */
 export async function queryOnce(engine: Engine, request: Request): Promise<QueryResult> {
-  const { batcher, clock, lender, settings } = engine;
+  const { lender, pace, settings } = engine;
   const { statement, options } = request;
   if (engine.dropIn === undefined && onlyAffectsSession(statement)) {
     const message = `this statement only changes a session, and pool.query gives its session back at once. ${USE_INSTEAD}`;
@@ -26,8 +26,9 @@ export async function queryOnce(engine: Engine, request: Request): Promise<Query
     const { session } = lease;
     const { askedAt, lentAt } = session.entry;
     const limits = limitsAfterWait(engine, options, askedAt);
+    const start = statement.kind === 'read' ? pace.start(lentAt) : undefined;
     const result = await session.run(request, limits);
-    if (statement.kind === 'read') batcher.measure(statement, clock.now() - lentAt);
+    if (start !== undefined) pace.ranAlone(statement, start);
     if (statement.kind === 'other' && session.state() === 'settling') await session.settled(limits);
     if (!session.inTransaction()) return result;
     throw engine.error(

@@ -15,7 +15,6 @@ export class Request implements QueryRequest {
   resetFollows = false;
   /** It was in a batch that failed, and must now run by itself. */
   alone = false;
-  /** It was made inside `transaction()`, and must never run outside one. */
   inTransaction = false;
 
   constructor(engine: Engine, text: string, values?: readonly unknown[], native?: unknown) {

@@ -4,7 +4,7 @@ import { ignore } from '../errors.js';
 import type { Entry } from '../lending/entry.js';
 import { bounded, sleep } from '../time/deadline.js';
 import { PendingCall } from '../time/pending-call.js';
-import { signalsOf, type Limits } from './limits.js';
+import { signalsOf, throwIfExceeded, type Limits } from './limits.js';
 import type { Request } from './request.js';
 
 /** A cancel that overtakes its statement is lost, so it is repeated until the statement ends. */
@@ -84,7 +84,7 @@ export class Runner {
     return new Promise((resolve, reject) => {
       const job = new Job(this, request, resolve, reject);
       if (limits !== undefined) {
-        this.throwIfExceeded(limits);
+        throwIfExceeded(this.engine, limits);
         job.watchSignals(signalsOf(limits));
         job.watchDeadline(this.engine.clock, limits.dueAt);
       }
@@ -93,11 +93,6 @@ export class Runner {
       if (last === undefined) this.#start(job);
       else last.next = job;
     });
-  }
-
-  throwIfExceeded(limits: Limits): void {
-    for (const signal of signalsOf(limits)) signal.throwIfAborted();
-    if (this.engine.clock.now() >= limits.dueAt) throw this.engine.queryTimedOut();
   }
 
   rejectAll(error: unknown): void {

@@ -17,6 +17,8 @@ export class Session implements Borrow {
   ended = false;
   /** Something ran that is not known to be harmless. */
   dirty = false;
+  /** A SET TRANSACTION has run, and no COMMIT or ROLLBACK has used it up. */
+  modePending = false;
   onlyChangedSession = false;
   /** What is now running may take effect, so an early release must not cut it off. */
   mustFinish = false;
@@ -50,7 +52,6 @@ export class Session implements Borrow {
 
   run(request: Request, limits?: Limits): Promise<QueryResult> {
     if (this.ended) return Promise.reject(this.refusal());
-    request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     this.#note(request);
     return this.runner.run(request, limits);
   }
@@ -59,6 +60,12 @@ export class Session implements Borrow {
     const request = new Request(this.engine, text, values, native);
     this.#note(request);
     return request;
+  }
+
+  afterRollback({ inTransaction, statement }: QueryRequest): Error | undefined {
+    return this.failure !== undefined && inTransaction && statement.kind !== 'end'
+      ? this.rolledBack()
+      : undefined;
   }
 
   refusal(): Error {
@@ -133,9 +140,11 @@ export class Session implements Borrow {
     }
     // Cutting off a write inside a transaction loses nothing: the release rolls it back anyway.
     this.mustFinish ||= kind !== 'read' && !(kind === 'write' && this.#startedInTransaction);
+    request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     // A changed session may parse the same text differently.
     if (this.dirty) request.prepare = false;
     this.dirty ||= !statement.harmless;
+    if (kind === 'session' || kind === 'end') this.modePending = kind === 'session';
     this.onlyChangedSession = kind === 'session' && (this.#uses === 0 || this.onlyChangedSession);
     if (kind === 'begin' || kind === 'end') this.#sawBegin = kind === 'begin';
     if (kind === 'listen' && this.entry.holder === 'lease') this.entry.holder = 'long-lived';
@@ -152,7 +161,8 @@ export class Session implements Borrow {
     if (this.failure !== undefined && request.inTransaction) {
       // Some servers end the transaction on an error. What followed would then commit by itself.
       const state = this.state();
-      if (state === 'idle' && request.statement.kind !== 'end') throw this.rolledBack();
+      const refusal = state === 'idle' ? this.afterRollback(request) : undefined;
+      if (refusal !== undefined) throw refusal;
       if (state === 'settling') {
         return this.#settle().then(() => (job.answered ? NO_RESULT : this.#send(job)));
       }

@@ -2,7 +2,7 @@ import { ignore } from '../errors.js';
 import type { TransactionOptions } from '../options.js';
 import { sleep } from '../time/deadline.js';
 import { backoffMs } from '../upkeep/backoff.js';
-import { limitsOf, within, type Limits } from './limits.js';
+import { limitsOf, throwIfExceeded, isExceeded, type Limits } from './limits.js';
 import { Request } from './request.js';
 import type { Session } from './session.js';
 
@@ -34,9 +34,8 @@ export async function transact<T>(
 ): Promise<T> {
   const { engine } = session;
   for (let failures = 1; ; failures++) {
-    // A frame whose callback is not running cannot be the caller: this call stands beside it.
-    for (let other; (other = session.frame) && (caller ? other !== caller && caller.open : !other.open);) {
-      if (other.open && failures === 1 && other.followers.length === 0) {
+    for (let other; (other = session.frame) && standsBeside(other, caller, failures > 1);) {
+      if (other.open && failures === 1) {
         throw misuse(
           session,
           'another nested transaction is open. Nest through its own `tx`, or await it first.',
@@ -62,6 +61,11 @@ export async function transact<T>(
   }
 }
 
+/** A call through a lease does not say where it was made, but it is not inside a callback that is not running. */
+function standsBeside(other: Frame, caller: Frame | undefined, isRetry: boolean): boolean {
+  return caller === undefined ? !other.open || isRetry : other !== caller && caller.open;
+}
+
 async function attempt<T>(
   session: Session,
   frame: Frame,
@@ -78,7 +82,7 @@ async function attempt<T>(
     if (nested && !session.inTransaction()) throw endedEarly(session);
     for (const text of script.begin) await send(session, text, frame.limits);
     frame.open = begun = true;
-    result = await (frame.limits ? within(session.engine, frame.limits, work(frame)) : work(frame));
+    result = await work(frame);
     // Statements that were not awaited still belong to the transaction.
     if (isUnsettled(session)) await session.settled(frame.limits);
     frame.open = false;
@@ -135,7 +139,7 @@ function isUnsettled(session: Session): boolean {
 function checkCommittable(session: Session, frame: Frame): void {
   const state = session.state();
   if (session.ended) throw session.refusal();
-  if (frame.limits !== undefined) session.runner.throwIfExceeded(frame.limits);
+  if (frame.limits !== undefined) throwIfExceeded(session.engine, frame.limits);
   if (state === 'dead') throw session.engine.connectionLost(session.entry);
   if (session.frame !== frame)
     throw misuse(session, 'a nested transaction was still open. Await it inside the outer one.');
@@ -181,7 +185,9 @@ async function undo(session: Session, frame: Frame, script: Script): Promise<voi
         });
     },
   );
-  // A caller that gave up does not wait for the cancel that the rollback is queued behind.
+  // A caller that gave up waits neither for the rollback nor for a cancel that it is queued behind.
+  if (frame.limits !== undefined && isExceeded(session.engine, frame.limits))
+    session.runner.interrupted = true;
   if (!session.runner.interrupted) await undone;
 }
 

@@ -11,6 +11,8 @@ export interface Clock {
   now(): number;
   /** Like `now`, but it may repeat a reading from the last millisecond of event loop time. */
   recent(): number;
+  /** The total time that the event loop has spent waiting, with nothing to run. */
+  idleMs(): number;
   /** When the machine was last seen to wake from sleep, which monotonic time does not count. */
   readonly wokeAt: number;
   after(delayMs: number, callback: () => void, keepsProcessAlive?: boolean): Timer;
@@ -20,6 +22,7 @@ export interface Clock {
 // Taken once, so that fake timers in a user's tests neither stop nor hurry the pool.
 const { setTimeout, clearTimeout } = timers;
 const monotonicNow = performance.now.bind(performance);
+const { nodeTiming } = performance;
 const wallNow = Date.now;
 
 const LONGEST_DELAY_MS = 2 ** 31 - 1;
@@ -47,6 +50,10 @@ class SystemClock implements Clock {
     const timeout = detached(() => setTimeout(callback, Math.min(Math.ceil(delayMs), LONGEST_DELAY_MS)));
     if (!keepsProcessAlive) timeout.unref();
     return { cancel: () => clearTimeout(timeout) };
+  }
+
+  idleMs(): number {
+    return nodeTiming.idleTime;
   }
 
   random(): number {

@@ -66,7 +66,12 @@ export class Recycler {
   #needsReset(entry: Entry, session: Session): boolean {
     const { driver, settings } = this.#engine;
     if (driver.reset === undefined || settings.sessionReset === 'never') return false;
-    return settings.sessionReset === 'always' || session.dirty || driver.isDirty?.(entry.connection) === true;
+    return (
+      settings.sessionReset === 'always' ||
+      session.dirty ||
+      session.modePending ||
+      driver.isDirty?.(entry.connection) === true
+    );
   }
 
   async #restore(entry: Entry, session: Session, controller: AbortController): Promise<void> {
