@@ -15,10 +15,7 @@ export default defineConfig(
         { ignoreArrowShorthand: true, ignoreVoidReturningFunctions: true },
       ],
       // A pool passes on what drivers throw and what signals give as a reason, whatever its type.
-      '@typescript-eslint/prefer-promise-reject-errors': [
-        'error',
-        { allowThrowingAny: true, allowThrowingUnknown: true },
-      ],
+      '@typescript-eslint/prefer-promise-reject-errors': 'off',
     },
   },
 );

@@ -15,7 +15,13 @@ export default defineConfig({
   resolve: { alias },
   oxc: { target: 'node20' },
   test: {
-    include: ['{packages,examples}/*/test/**/*.test.ts'],
+    projects: [
+      { extends: true, test: { name: 'main', include: ['{packages,examples}/*/test/**/*.test.ts'] } },
+      {
+        extends: true,
+        test: { name: 'release', include: ['release-checks/*.test.ts'], testTimeout: 600_000 },
+      },
+    ],
     globalSetup: [resolve(root, 'packages/testbed/src/global-setup.ts')],
     testTimeout: 30_000,
     hookTimeout: 300_000,
