@@ -2,6 +2,7 @@ import { PoolError, type Borrow } from '@pool/core';
 import { deliver, guard, ignore, inCallerContext, refuse } from '@pool/core/adapter';
 import type { ConnectionOptions, PoolConnection, QueryOptions } from 'mysql2';
 import {
+  failCommand,
   FORMATTING_METHODS,
   isCommand,
   untyped,
@@ -12,7 +13,7 @@ import {
 import { textToJudge } from './native-text.js';
 import { PromiseHandle } from './promise-handle.js';
 import { recordOrigin } from './reset.js';
-import { failCommand, type Session } from './session.js';
+import type { Session } from './session.js';
 
 const INERT = new Set<PropertyKey>(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]);
 
@@ -146,8 +147,11 @@ class Calls {
   }
 
   #send(text: string, add: () => Command): Command {
-    const { statement } = this.#borrow.announce(text);
-    const command = add();
+    const request = this.#borrow.announce(text);
+    const { statement } = request;
+    const command = request.inTransaction
+      ? this.#session.wire.onlyInTransaction(add, () => this.#borrow.afterRollback(request))
+      : add();
     if (!statement.harmless) this.#session.epoch++;
     if (command.onResult === undefined) this.#session.follow(command);
     return command;

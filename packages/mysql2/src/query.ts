@@ -1,9 +1,10 @@
 import { PoolError, type QueryRequest, type QueryResult } from '@pool/core';
 import type { QueryOptions, ResultSetHeader } from 'mysql2';
 import { errno, TOO_MANY_STATEMENTS } from './errors.js';
-import { Wire, type Callback, type Command } from './internals.js';
+import type { Callback, Command } from './internals.js';
 import type { Session } from './session.js';
 import { bind } from './values.js';
+import { Wire } from './wire.js';
 
 /** A drop-in pool's call. Its result is mysql2's own pair of rows and fields. */
 export interface NativeCall {

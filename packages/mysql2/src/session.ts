@@ -2,7 +2,8 @@ import { errorMonitor } from 'node:events';
 import type { ConnectionState, ConnectionWatcher } from '@pool/core';
 import { ignore, untilAborted } from '@pool/core/adapter';
 import { classify, connectionLost, errno } from './errors.js';
-import { copySettings, Wire, type Command, type Settings } from './internals.js';
+import { copySettings, failCommand, type Command, type Settings } from './internals.js';
+import { Wire } from './wire.js';
 
 export type Row = unknown[];
 
@@ -174,11 +175,4 @@ export class Session {
   #failEmitters(error: Error): void {
     for (const command of this.#emitters) failCommand(command, error);
   }
-}
-
-/** Ends a command that reports by events. With nobody listening, the error becomes a warning. */
-export function failCommand(command: Command, error: Error): void {
-  if (command.listenerCount('error') > 0) command.emit('error', error);
-  else process.emitWarning(`A statement with no callback failed: ${error.message}`, 'PoolWarning');
-  command.emit('end');
 }

@@ -4,7 +4,8 @@ import { sharedDatabase } from '@pool/testbed';
 import mysql from 'mysql2';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { resolveConfig } from '../src/config.js';
-import { FORMATTING_METHODS, isCommand, optionsOf, untyped, Wire } from '../src/internals.js';
+import { FORMATTING_METHODS, isCommand, optionsOf, untyped } from '../src/internals.js';
+import { Wire } from '../src/wire.js';
 
 let url;
 beforeAll(async () => {

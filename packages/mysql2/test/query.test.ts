@@ -186,6 +186,34 @@ describe('lease.connection', () => {
     await Promise.all([expect(rows).rejects.toThrow(), adminQuery(url, `kill ${threadId}`)]);
   });
 
+  test.each([false, true])(
+    'a write that is queued behind the end of its transaction is refused (compress: %s)',
+    async (compress) => {
+      const pool = openPool(withParameters(url, { compress }));
+      const name = `give_up_${compress}`;
+      await pool.query(`create procedure ${name}() begin rollback; select * from absent; end`);
+      let outcomes;
+      const work = async ({ connection }) => {
+        const replies = ['select * from absent', 'select 1', `call ${name}()`].map((text) =>
+          connection.query(text),
+        );
+        outcomes = await Promise.allSettled([
+          ...replies,
+          connection.execute("insert into place values (?, '')", [8]),
+        ]);
+      };
+      const code = 'POOL_TRANSACTION_ROLLED_BACK';
+      await expect(pool.transaction(work)).rejects.toMatchObject({ code });
+      expect(outcomes.map(({ reason }) => reason?.code)).toEqual([
+        'ER_NO_SUCH_TABLE',
+        undefined,
+        'ER_NO_SUCH_TABLE',
+        code,
+      ]);
+      expect((await pool.query('select * from place where id = 8')).rows).toEqual([]);
+    },
+  );
+
   test('nothing got from it works after release', async () => {
     const pool = openPool(url);
     const [handle, statement] = await pool.use(async ({ connection }) => [

@@ -2,8 +2,8 @@ import { EventEmitter } from 'node:events';
 import type { Pool as CorePool } from '@pool/core';
 import { deliver, ignore } from '@pool/core/adapter';
 import type { Pool as StockPool, PoolConnection } from 'mysql2';
-import { optionsOf, untyped, type Callback, type Command } from '../internals.js';
-import { failCommand } from '../session.js';
+import { failCommand, optionsOf, untyped, type Callback, type Command } from '../internals.js';
+
 import { callOptions, Facade, type Answer } from './facade.js';
 import type { PoolConfig, PoolOptions } from './options.js';
 import { PromiseFacade, type PromisePool } from './promise-pool.js';

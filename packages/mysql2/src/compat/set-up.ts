@@ -60,6 +60,7 @@ function recordingHandle(session: Session, borrow: Borrow): PoolConnection {
     },
     isSetUp: true,
     refusal: () => borrow.refusal(),
+    afterRollback: (request) => borrow.afterRollback(request),
     announce(text) {
       const request = borrow.announce(text);
       announced = request.statement;
