@@ -19,7 +19,7 @@ export interface Findings {
   heapBytes: number[];
   hits: Map<string, number>;
   leftoverSessions: number;
-  reusedStatements: number;
+  reuses: number;
   stats: PoolStats;
 }
 
@@ -28,7 +28,7 @@ const listed = (counts: Iterable<[string, number]>) =>
 const mebibytes = (bytes: number) => (bytes / 2 ** 20).toFixed(1);
 
 export function judge(findings: Findings): [name: string, holds: boolean, evidence: string][] {
-  const { audit, bank, heapBytes, hits, leftoverSessions, reusedStatements, stats } = findings;
+  const { audit, bank, heapBytes, hits, leftoverSessions, reuses, stats } = findings;
   const acknowledged = bank.ledger.idsOf('acknowledged').length;
   const refused = bank.ledger.idsOf('refused').length;
   const unexpected = [...bank.errors].filter(([code]) => !EXPECTED_ERRORS.has(code));
@@ -77,7 +77,7 @@ export function judge(findings: Findings): [name: string, holds: boolean, eviden
       `MiB after each round: ${heapBytes.map(mebibytes).join(' ')}`,
     ],
     ['batches', stats.batches > 0, `${stats.batchedReads} reads in ${stats.batches} batches`],
-    ['cache', reusedStatements > 0, `${reusedStatements} prepared reads seen reused on the server`],
+    ['cache', reuses > 0, `${reuses} reuses of a prepared statement seen on the server`],
     ['faults', [...hits.values()].every((count) => count > 0), listed(hits)],
   ];
 }

@@ -15,21 +15,24 @@ const PATIENCE_MS = 45_000;
 /** The pool batches a read once it has measured it as quick, which takes a while on a busy machine. */
 const WAIT_FOR_BATCH_MS = 10_000;
 
-const MYSQL_REUSED = `select count(*) as n from performance_schema.prepared_statements_instances
-  where count_execute > 1 and sql_text like '%from accounts%'`;
+async function reusesOnMysql({ url }: Site): Promise<number> {
+  const rows = await adminQuery(url, "show global status like 'Com_stmt_%'");
+  const count = (name: string) => Number(rows.find((row) => row.Variable_name === `Com_stmt_${name}`)?.Value);
+  return Math.max(0, count('execute') - count('prepare'));
+}
 
-/** How many prepared reads have run more than once. PostgreSQL tells a session only of its own. */
-const REUSED_STATEMENTS = {
-  postgres: async ({ pool }: Site) => {
-    const text = `select count(*) as n from pg_prepared_statements
-      where generic_plans + custom_plans > 1 and statement like '%from ' || 'accounts%'`;
-    return (await pool.query(text)).rows;
+/** How often the server has run a prepared statement again. PostgreSQL tells a session only of its own. */
+const COUNT_REUSES = {
+  async postgres({ pool }: Site) {
+    const { rows } = await pool.query(`select sum(generic_plans + custom_plans - 1) as n
+      from pg_prepared_statements where statement like '%from ' || 'accounts%'`);
+    return Number(rows[0]?.n ?? 0);
   },
-  mysql: ({ server }: Site) => adminQuery(server.url, MYSQL_REUSED),
-  mariadb: ({ server }: Site) => adminQuery(server.url, MYSQL_REUSED),
+  mysql: reusesOnMysql,
+  mariadb: reusesOnMysql,
 };
 
-export type SoakDatabase = keyof typeof REUSED_STATEMENTS;
+export type SoakDatabase = keyof typeof COUNT_REUSES;
 
 export interface Plan {
   database: SoakDatabase;
@@ -67,7 +70,7 @@ async function exercise(site: Site, plan: Plan): Promise<Findings> {
   const callers = Array.from({ length: CALLERS }, () => random.fork());
   const hits = new Map(Object.keys(DISTURBANCES).map((name) => [name, 0]));
   const heapBytes: number[] = [];
-  let reusedStatements = 0;
+  let reuses = 0;
 
   const endsAt = performance.now() + plan.seconds * 1000;
   // The first round warms the heap up, so there are at least two.
@@ -85,7 +88,7 @@ async function exercise(site: Site, plan: Plan): Promise<Findings> {
       await holdsWithin(PATIENCE_MS, () => bank.reads >= enoughReads);
       await holdsWithin(WAIT_FOR_BATCH_MS, () => pool.stats().batches > 0);
     });
-    reusedStatements += Number((await REUSED_STATEMENTS[plan.database](site))[0]?.n);
+    reuses += await COUNT_REUSES[plan.database](site);
     for (const sabotage of plan.sabotages) await sabotage.afterRound?.(site, bank);
     heapBytes.push(liveHeapBytes());
   }
@@ -102,7 +105,7 @@ async function exercise(site: Site, plan: Plan): Promise<Findings> {
     await adminQuery<Account>(url, 'select * from accounts'),
     await adminQuery<Transfer>(url, 'select * from transfers'),
   );
-  return { audit, bank, heapBytes, hits, leftoverSessions, reusedStatements, stats };
+  return { audit, bank, heapBytes, hits, leftoverSessions, reuses, stats };
 }
 
 async function whileServing(bank: Bank, callers: Random[], during: () => Promise<void>): Promise<void> {

@@ -11,7 +11,7 @@ export interface Sabotage {
 }
 
 const retained: unknown[] = [];
-const lastAcknowledged = (bank: Bank) => bank.ledger.idsOf('acknowledged').at(-1) ?? 0;
+const acknowledged = (bank: Bank, fromEnd: number) => bank.ledger.idsOf('acknowledged').at(-fromEnd) ?? 0;
 
 /** Deliberate damage, to show that the invariant of the same name can fail. */
 export const SABOTAGES: Record<string, Sabotage> = {
@@ -19,14 +19,13 @@ export const SABOTAGES: Record<string, Sabotage> = {
     afterRound: ({ url }) => runAll(url, ['update accounts set balance = balance + 1 where id = 1']),
   },
   commits: {
-    afterRound: ({ url }, bank) =>
-      runAll(url, [`delete from transfers where id = ${lastAcknowledged(bank)}`]),
+    afterRound: ({ url }, bank) => runAll(url, [`delete from transfers where id = ${acknowledged(bank, 1)}`]),
   },
   once: {
     afterRound: ({ url }, bank) =>
-      runAll(url, [`insert into transfers select * from transfers where id = ${lastAcknowledged(bank)}`]),
+      runAll(url, [`insert into transfers select * from transfers where id = ${acknowledged(bank, 2)}`]),
   },
-  rollbacks: { afterRound: (_, bank) => bank.ledger.record(lastAcknowledged(bank), 'refused') },
+  rollbacks: { afterRound: (_, bank) => bank.ledger.record(acknowledged(bank, 3), 'refused') },
   tenants: { options: { sessionReset: 'never' } },
   answers: { afterRound: ({ url }) => runAll(url, ["update accounts set holder = 'nobody' where id < 100"]) },
   errors: { options: { maxWaiting: 189 } },
