@@ -11,6 +11,11 @@ beforeAll(async () => void (server = await startPostgres()));
 afterAll(() => server?.stop());
 forbidWarnings();
 
+const noJobIsLeft = async () =>
+  expect(await adminQuery(server.url, 'table graphile_worker.jobs')).toEqual([]);
+const LISTENERS = "select pid from pg_stat_activity where state = 'idle' and query like 'LISTEN%'";
+const serverHasListener = async () => expect(await adminQuery(server.url, LISTENERS)).toHaveLength(1);
+
 /** It polls too seldom to matter, so a job that runs was announced through LISTEN. */
 async function startWorker(poolOptions) {
   const done = [];
@@ -29,6 +34,7 @@ async function startWorker(poolOptions) {
     complaints,
     listeners,
     async runJob(id) {
+      await eventually(serverHasListener);
       await runner.addJob('note', id);
       await eventually(() => expect(done).toContainEqual(id));
     },
@@ -44,9 +50,7 @@ it.each(['auto', 'always'])(
   async (sessionReset) => {
     const worker = await startWorker({ sessionReset });
     for (let id = 0; id < 6; id++) await worker.runJob({ id });
-    await eventually(async () =>
-      expect(await adminQuery(server.url, 'table graphile_worker.jobs')).toEqual([]),
-    );
+    await eventually(noJobIsLeft);
     expect(worker.pool.corePool.stats().evicted).toBe(0);
     await worker.stop();
     expect(worker.complaints).toEqual([]);
@@ -75,6 +79,9 @@ it('graphile-worker listens again after a server restart', async () => {
   const silenced = vi.spyOn(console, 'error').mockReturnValue();
   onTestFinished(() => silenced.mockRestore());
   const worker = await startWorker();
+  // graphile-worker caches the outcome of its first query, even a failure, so the restart must come later.
+  await worker.runJob({ id: 'before' });
+  await eventually(noJobIsLeft);
   const [before] = worker.listeners();
   await server.restart();
   await eventually(() => expect(worker.listeners()[0]?.connectionId).toBeGreaterThan(before.connectionId));
