@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { PoolError, type Borrow, type Statement } from '@pool/core';
+import { PoolError, type Borrow, type QueryRequest } from '@pool/core';
 import { deliver } from '@pool/core/adapter';
 import mssql from 'mssql';
 import {
@@ -113,25 +113,25 @@ export class Channel extends EventEmitter {
   #call(call: Call): void {
     const borrow = this.#borrow;
     if (borrow.ended) return process.nextTick(call.done, borrow.refusal());
-    let statement: Statement | undefined;
-    if (typeof call.text === 'string') statement = borrow.announce(call.text).statement;
-    else borrow.markDirty();
+    const request = borrow.announce(typeof call.text === 'string' ? call.text : '');
     this.#canceled = false;
     let results: unknown[] = [];
     deliver(
-      this.#session.inTurn(statement, () => this.#send(call, (given) => (results = given))),
+      this.#session.inTurn(request.statement, () => this.#send(call, request, (given) => (results = given))),
       () => call.done(this.#leftOpen(), ...results),
       (error) => call.done(error, ...results),
     );
   }
 
-  async #send(call: Call, keep: (results: unknown[]) => void): Promise<void> {
+  async #send(call: Call, request: QueryRequest, keep: (results: unknown[]) => void): Promise<void> {
     const session = this.#session;
     if (call.isolationLevel !== undefined) await session.transaction.willBeginAt(call.isolationLevel);
     if (this.#canceled) throw new mssql.RequestError('Canceled.', 'ECANCEL');
     // It waited for its turn while the transaction ended, and would now commit by itself.
     if (this.#rolledBack && call.operation !== undefined)
       throw new mssql.TransactionError('Transaction has been aborted.', 'EABORT');
+    const refusal = session.transaction.open ? undefined : this.#borrow.afterRollback(request);
+    if (refusal !== undefined) throw refusal;
     session.audience = this;
     if (call.operation !== undefined) session.follow(call.operation);
     await new Promise<void>((resolve, reject) => {

@@ -20,8 +20,6 @@ export function promiseOrCallback<T, Self>(
 }
 
 export class LeasedConnection extends BasePool {
-  /** True after the borrow too, so that a request gets as far as `acquire`, which says what is wrong. */
-  readonly connected = true;
   readonly #session: MssqlSession;
   readonly #borrow: Borrow;
 
@@ -30,6 +28,11 @@ export class LeasedConnection extends BasePool {
     this.#session = session;
     this.#borrow = borrow;
     this.collation = session.link().databaseCollation;
+  }
+
+  /** True after the borrow too, so that a request gets as far as `acquire`, which says what is wrong. */
+  get connected(): boolean {
+    return true;
   }
 
   get healthy(): boolean {

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { ConnectionState, ConnectionWatcher, Statement } from '@pool/core';
-import { ignore, untilAborted } from '@pool/core/adapter';
+import { errorField, ignore, untilAborted } from '@pool/core/adapter';
 import mssql from 'mssql';
 import { isClosed, requestOn, type Link, type Operation, type Parent } from './internals.js';
 import { openLink } from './open.js';
@@ -148,6 +148,11 @@ export class MssqlSession {
       const result = await work();
       succeeded = true;
       return result;
+    } catch (error) {
+      // The link closed between the check above and mssql's send.
+      throw errorField(error, 'code') === 'EINVALIDSTATE' && isClosed(this.#link)
+        ? connectionClosed()
+        : error;
     } finally {
       this.#operation = this.audience = undefined;
       // The request's own outcome stands, even if the session is lost right after it.

@@ -49,7 +49,7 @@ export class TransactionState {
     if (level !== this.#level) this.#levelToRestore ??= this.#level;
   }
 
-  /** Follows every request. `statement` is missing after a failure, or if the request had no text. */
+  /** Follows every request. `statement` is missing after a failure, and for the pool's own requests. */
   async update(statement: Statement | undefined): Promise<void> {
     const plain = statement?.harmless === true && (statement.kind === 'read' || statement.kind === 'write');
     if (!this.#reported && !plain) this.#counted = Number(await this.#ask('select @@trancount')) > 0;
