@@ -7,7 +7,8 @@ import type { Harness, SessionId } from './harness.js';
 import { errorOf, outcome, times, valueOf } from './outcome.js';
 import { Table } from './table.js';
 
-export const CHECK_TIMEOUT_MS = 40_000;
+/** Only ends a hang: the longest checks take ten times their usual few seconds on a busy machine. */
+export const CHECK_TIMEOUT_MS = 90_000;
 
 /** Runs one check, and leaves nothing behind whether it passes or not. */
 export async function runCheck(check: Check, harness: Harness): Promise<void> {

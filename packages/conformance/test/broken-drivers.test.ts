@@ -165,7 +165,7 @@ const needsQuiet = ({ name, needs }) =>
 for (const concurrent of [false, true]) {
   for (const [part, breakDriver, complaint] of CASES) {
     for (const check of checks.filter((one) => one.name.includes(part) && needsQuiet(one) !== concurrent)) {
-      test(`catches a broken driver: ${check.name}`, { concurrent, timeout: 60_000 }, async ({ expect }) => {
+      test(`catches a broken driver: ${check.name}`, { concurrent, timeout: 120_000 }, async ({ expect }) => {
         await expect(runCheck(check, broken(check, breakDriver))).rejects.toThrow(complaint);
       });
     }
