@@ -120,7 +120,6 @@ const SCENARIOS = {
     const seen = [];
     for (const options of [{ waitForConnections: false }, { queueLimit: 1 }]) {
       const pool = open(module, options).promise();
-      await pool.query('select 1');
       seen.push(await Promise.all([1, 2, 3].map(() => outcome(pool.query('select 1')))));
     }
     return seen;

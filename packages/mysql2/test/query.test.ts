@@ -122,11 +122,17 @@ describe('reset', () => {
     await adminQuery(url, 'create table noisy (id int)');
     await adminQuery(url, 'create trigger shout after insert on noisy for each row set @heard = 1');
     const pool = openPool(url, { onConnect: (session) => session.query('set @ready = 1') });
-    await pool.transaction((tx) => tx.query('select * from noisy'));
+    await pool.transaction((tx) => tx.query('select * from noisy'), { isolation: 'serializable' });
     await pool.query('select 1');
     expect(pool.stats().resets).toBe(0);
     await pool.query('insert into noisy values (1)');
     expect(await first(pool, 'select @heard as heard')).toEqual({ heard: null });
+  });
+
+  test('follows a SET TRANSACTION that no transaction used up', async () => {
+    const pool = openPool(url);
+    await pool.use((lease) => lease.connection.query('set transaction read only'));
+    expect((await pool.query('update place set name = name')).rowCount).toBe(1);
   });
 
   test('sees the transaction that a failed procedure left open', async () => {
