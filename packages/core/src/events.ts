@@ -45,6 +45,8 @@ export interface PoolObserver {
   /** Runs in the caller's async context, and gives the function to call when the wait ends. */
   acquiring(): (waitedMs: number, error?: unknown) => void;
   released(heldMs: number): void;
+  /** Several reads have left as one borrow. */
+  batched?(size: number): void;
 }
 
 /** Typed notifications. A listener that throws or rejects becomes a process warning. */

@@ -24,6 +24,10 @@ export function joinObservers(observers: readonly PoolObserver[], events: Events
         endRest?.(waitedMs, error);
       };
     },
+    batched(size) {
+      shielded(() => first.batched?.(size));
+      rest?.batched?.(size);
+    },
     released(heldMs) {
       shielded(() => first.released(heldMs));
       rest?.released(heldMs);

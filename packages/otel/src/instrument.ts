@@ -30,7 +30,7 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
 
   const attributes = { 'db.client.connection.pool.name': pool.name };
   const poolMetrics = new PoolMetrics(pool, meter, attributes);
-  const { waitEnded, released } = poolMetrics;
+  const { waitEnded, released, batched } = poolMetrics;
   const unobserve = pool.observe({
     acquiring() {
       if (!trace.getActiveSpan()?.isRecording()) return waitEnded;
@@ -41,6 +41,7 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
       };
     },
     released,
+    batched,
   });
   const stop = () => {
     if (stops.get(meter) !== stop) return;

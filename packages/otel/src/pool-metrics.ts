@@ -33,7 +33,6 @@ export class PoolMetrics {
     });
     this.#listen('evict', ({ reason }) => evictions.add(1, { ...attributes, 'pool.evict.reason': reason }));
     this.#listen('connect', ({ durationMs }) => this.#histograms.create.record(durationMs / 1000));
-    this.#listen('batch', ({ size }) => this.#histograms.batch.record(size));
 
     // Observes nothing, and so is never exported. Its callback is the API's only notice of a collection.
     const collection = meter.createObservableGauge('pool.collection');
@@ -47,6 +46,8 @@ export class PoolMetrics {
   };
 
   readonly released = (heldMs: number): void => this.#histograms.use.record(heldMs / 1000);
+
+  readonly batched = (size: number): void => this.#histograms.batch.record(size);
 
   /** The API cannot remove a series, and a cumulative reader repeats its last value: so levels end at 0. */
   stop(): void {

@@ -32,7 +32,7 @@ export class Batcher {
 
   /** Returns false, having done nothing, unless at least the first two waiters can share the entry. */
   dispatch(entry: Entry, now: number): boolean {
-    const { counters, driver, events, lender, pace, pulse, settings } = this.#engine;
+    const { counters, driver, events, lender, observer, pace, pulse, settings } = this.#engine;
     // Members share a session, which 'always' promises that no two borrowers do.
     if (driver.batch === undefined || !settings.readBatching || settings.sessionReset === 'always')
       return false;
@@ -53,6 +53,7 @@ export class Batcher {
     entry.session.lastStatement = requests[0]?.statement;
     counters.batchedReads += members.length;
     counters.batches++;
+    observer?.batched?.(members.length);
     events.emit('batch', { size: members.length });
     const batch = { entry, members, requests, startedAwakeMs: pulse.awakeMs };
     this.#inFlight.add(batch);

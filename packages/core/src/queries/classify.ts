@@ -126,7 +126,7 @@ function controlKind(tokens: string[]): StatementKind {
   if (bare && (command === 'commit' || command === 'rollback' || command === 'end' || command === 'abort'))
     return 'end';
   if (
-    /^(savepoint|save tran(saction)?|(release|rollback( work| transaction)? to)( savepoint)?) \S+$/.test(
+    /^(savepoint|(save|rollback) tran(saction)?|(release|rollback( work| transaction)? to)( savepoint)?) \S+$/.test(
       head(tokens),
     )
   ) {
