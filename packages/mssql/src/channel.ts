@@ -117,7 +117,7 @@ export class Channel extends EventEmitter {
     this.#canceled = false;
     let results: unknown[] = [];
     deliver(
-      this.#session.inTurn(request.statement, () => this.#send(call, request, (given) => (results = given))),
+      this.#session.inTurn(request, () => this.#send(call, request, (given) => (results = given))),
       () => call.done(this.#leftOpen(), ...results),
       (error) => call.done(error, ...results),
     );

@@ -24,6 +24,8 @@ const ALIASES = new Map(
   }).flatMap(([name, aliases]) => aliases.map((alias) => [alias, name] as const)),
 );
 
+const LAST_KEY = 'end of the string';
+
 /** Reads a URL, a JDBC or Prisma URL with `;` between its settings, or an ADO string. */
 export function readSettings(text: string): Settings {
   const bare = text.trim().replace(/^jdbc:/i, '');
@@ -65,11 +67,14 @@ function urlPairs(text: string): (readonly [string, string])[] {
 
 function adoPairs(text: string): [string, string][] {
   try {
-    return [...parse(text)];
+    // The parser drops a last setting that has no `=`. With one more behind it, it runs into that instead.
+    const pairs = [...parse(`${text};${LAST_KEY}=1`)];
+    if (pairs.pop()?.[0] === LAST_KEY) return pairs;
   } catch {
-    throw invalid(
-      'expected an mssql:// URL or a connection string such as Server=host;Database=name. ' +
-        'Put a value that holds a semicolon or a quote in {braces}.',
-    );
+    // Its message may quote the password.
   }
+  throw invalid(
+    'expected an mssql:// URL or a connection string such as Server=host;Database=name. ' +
+      'Put a value that holds a semicolon or a quote in {braces}.',
+  );
 }

@@ -10,16 +10,14 @@ const DECIMAL_TYPES = new Set<unknown>([mssql.Decimal, mssql.Numeric, mssql.Mone
 const EXACT_PLACES = 4;
 
 /** One round trip. */
-export async function runQuery(
-  session: MssqlSession,
-  { statement, values = [] }: QueryRequest,
-): Promise<QueryResult> {
+export async function runQuery(session: MssqlSession, query: QueryRequest): Promise<QueryResult> {
+  const { statement, values = [] } = query;
   const { text, isolationLevel } = EXPANSIONS.get(statement.text) ?? { text: statement.text };
   const request = session.request();
   for (const [at, value] of values.entries()) bind(request, `p${at + 1}`, value);
   session.cancelQuery = () => request.cancel();
   try {
-    const { recordsets, rowsAffected } = await session.inTurn(statement, async () => {
+    const { recordsets, rowsAffected } = await session.inTurn(query, async () => {
       if (isolationLevel !== undefined) await session.transaction.willBeginAt(isolationLevel);
       if (request.canceled) throw new mssql.RequestError('Canceled.', 'ECANCEL');
       // Values need sp_executesql, at whose end SET options and temporary tables are undone.
@@ -54,13 +52,19 @@ function bind(request: mssql.Request, name: string, value: unknown): mssql.Reque
 /** tedious reads decimals into doubles, and the digits that do not fit are gone by now. */
 function checkDecimals(rows: mssql.IRecordSet<Row>): void {
   for (const { name, type, scale = EXACT_PLACES } of Object.values(rows.columns)) {
-    if (!DECIMAL_TYPES.has(type)) continue;
-    const limit = Number.MAX_SAFE_INTEGER / 10 ** Math.min(scale, EXACT_PLACES);
-    if (!rows.some((row) => Math.abs(Number(row[name])) > limit)) continue;
-    throw new PoolError(
-      'POOL_UNSUPPORTED',
-      `mssql: the statement ran, but column "${name}" holds a decimal with more digits than tedious can ` +
-        'return. Select it as text: cast(... as nvarchar(40)).',
-    );
+    // Columns with one name, or none, share an array, and mssql keeps only the last one's type.
+    const shared = Array.isArray(rows[0]?.[name]);
+    if (!shared && !DECIMAL_TYPES.has(type)) continue;
+    const limit = Number.MAX_SAFE_INTEGER / 10 ** (shared ? EXACT_PLACES : Math.min(scale, EXACT_PLACES));
+    const tooLarge = (cell: unknown): boolean =>
+      Array.isArray(cell)
+        ? cell.some(tooLarge)
+        : (!shared || typeof cell === 'number') && Math.abs(Number(cell)) > limit;
+    if (!rows.some((row) => tooLarge(row[name]))) continue;
+    const problem = shared
+      ? `several columns are named "${name}", and one may have lost digits. Give each its own name.`
+      : `column "${name}" holds a decimal with more digits than tedious can return. ` +
+        'Select it as text: cast(... as nvarchar(40)).';
+    throw new PoolError('POOL_UNSUPPORTED', `mssql: the statement ran, but ${problem}`);
   }
 }

@@ -1,7 +1,8 @@
 import type { EventEmitter } from 'node:events';
-import type { ConnectionState, ConnectionWatcher, Statement } from '@pool/core';
+import type { ConnectionState, ConnectionWatcher, QueryRequest } from '@pool/core';
 import { errorField, ignore, untilAborted } from '@pool/core/adapter';
 import mssql from 'mssql';
+import { EXPANSIONS } from './dialect.js';
 import { isClosed, requestOn, type Link, type Operation, type Parent } from './internals.js';
 import { openLink } from './open.js';
 import { TransactionState } from './transaction-state.js';
@@ -26,6 +27,7 @@ export class MssqlSession {
   #lastTurn: Promise<unknown> = Promise.resolve();
   #operation: Operation | undefined;
   #pauses = 0;
+  #rollbacks = 0;
   #settling: (() => void)[] = [];
 
   static async open(config: mssql.config, signal: AbortSignal): Promise<MssqlSession> {
@@ -55,6 +57,7 @@ export class MssqlSession {
       link.on(event, (message: unknown) => this.audience?.emit(event, message));
     for (const event of ['databaseChange', 'languageChange']) link.on(event, () => (this.changed = true));
     link.on('rollbackTransaction', () => {
+      this.#rollbacks++;
       for (const holder of this.transactionHolders) holder.emit('rollbackTransaction');
     });
     // tedious reports `end` before the `error` that says why, and sometimes no error at all.
@@ -81,8 +84,8 @@ export class MssqlSession {
   }
 
   /** Gives `work` the link to itself. When the promise settles, the transaction state is exact. */
-  inTurn<T>(statement: Statement | undefined, work: () => Promise<T>): Promise<T> {
-    const take = () => this.#takeTurn(statement, work);
+  inTurn<T>(request: QueryRequest | undefined, work: () => Promise<T>): Promise<T> {
+    const take = () => this.#takeTurn(request, work);
     const turn = this.#turns++ === 0 ? take() : this.#lastTurn.then(take);
     this.#lastTurn = turn.then(ignore, ignore);
     return turn;
@@ -140,13 +143,18 @@ export class MssqlSession {
     if (!socket.closed) await new Promise((resolve) => socket.destroy().once('close', resolve));
   }
 
-  async #takeTurn<T>(statement: Statement | undefined, work: () => Promise<T>): Promise<T> {
+  async #takeTurn<T>(request: QueryRequest | undefined, work: () => Promise<T>): Promise<T> {
+    const statement = request?.statement;
+    const rollbacks = this.#rollbacks;
     let succeeded = false;
     try {
       if (isClosed(this.#link)) throw connectionClosed();
       if (statement !== undefined) this.transaction.willRun(statement);
       const result = await work();
       succeeded = true;
+      // A ROLLBACK at any depth ends the pool's transaction too, and what followed would commit by itself.
+      if (this.#rollbacks > rollbacks && request?.inTransaction && !EXPANSIONS.has(request.statement.text))
+        this.watcher?.failed(new mssql.TransactionError('A request rolled the transaction back.', 'EABORT'));
       return result;
     } catch (error) {
       // The link closed between the check above and mssql's send.

@@ -93,8 +93,15 @@ function unknownSetting(name: string): Error {
 function readServer(value: string): Part {
   if (/^np:/i.test(value)) throw invalid('Named Pipes are not supported. Name a host and a TCP port.');
   if (/[;={}"']/.test(value)) throw invalid('the server name is not valid.');
-  const { server, port, options } = mssql.ConnectionPool.parseConnectionString(`Server=${value}`);
-  return value.includes(',') ? { server, port: toInteger('port', port, 1, 65_535) } : { server, options };
+  if (/^\(localdb\)/i.test(value)) throw invalid('LocalDB has no TCP port, so tedious cannot reach it.');
+  // The port follows a comma, but people also type a colon.
+  const address = value.replace(/^tcp:/i, '').replace(/^([^:,]+|\[.+\]):(\d+)$/, '$1,$2');
+  const parsed = mssql.ConnectionPool.parseConnectionString(`Server=${address}`);
+  const server = parsed.server.replace(/^\[(.*)\]$/, '$1');
+  const port = /,([^\\]*)/.exec(address)?.[1];
+  return port === undefined
+    ? { server, options: parsed.options }
+    : { server, port: toInteger('port', port, 1, 65_535) };
 }
 
 function readIntent(value: string): Part {

@@ -136,3 +136,21 @@ describe('refusals name the cause and not the secret', () => {
     expect(inspect(error)).not.toContain('hunter2');
   });
 });
+
+test.each([
+  ['Server=db:1434', { server: 'db', port: 1434 }],
+  ['Server=tcp:db:1434', { server: 'db', port: 1434 }],
+  ['Server=[::1],1434', { server: '::1', port: 1434 }],
+  ['Server=fe80::1', { server: 'fe80::1' }],
+])('reads the address in %s', (text, address) => {
+  expect(resolveConfig(text)).toMatchObject(address);
+});
+
+test.each([
+  ['Server=db;Database:shop', /Server=host;Database=name/],
+  ['Server=db;User Id=ann;Password=abc;def', /braces/],
+  ['Server=db,14x33', /port must be/],
+  ['Server=(localdb)\\MSSQLLocalDB', /LocalDB/],
+])('refuses %s instead of reading a part of it', (text, message) => {
+  expect(() => resolveConfig(text)).toThrow(message);
+});

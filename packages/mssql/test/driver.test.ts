@@ -35,6 +35,15 @@ describe('values', () => {
     expect(await scalar(pool, "select cast('1.5' as decimal(38, 18))")).toBe(1.5);
   });
 
+  test('refuses such a decimal among columns that have no names', async () => {
+    const pool = open();
+    await expect(pool.query('select cast(12345678901234567890 as decimal(38, 0)), 1')).rejects.toThrow(
+      /lost digits/,
+    );
+    const { rows } = await pool.query('select cast(9007199254740993 as bigint), 1');
+    expect(rows).toEqual([{ '': ['9007199254740993', 1] }]);
+  });
+
   test('gives the last result of several statements, and the count of a write', async () => {
     const pool = open();
     const name = await table(pool);
@@ -98,6 +107,24 @@ describe('transactions', () => {
     const pool = open();
     const name = await table(pool);
     await pool.transaction((tx) => tx.query(`begin transaction; insert into ${name} (id) values (1)`));
+    expect(await scalar(pool, `select count(*) from ${name}`)).toBe(1);
+  });
+
+  test.each([
+    ['a statement', (tx) => tx.query('if 1 = 1 rollback')],
+    ['a nested Transaction', async (tx) => (await tx.connection.transaction().begin()).rollback()],
+  ])('commits nothing after %s has rolled back without an error', async (_, rollBack) => {
+    const pool = open();
+    const name = await table(pool);
+    for (const write of [(tx, text) => tx.query(text), (tx, text) => tx.connection.query(text)]) {
+      const outcome = pool.transaction(async (tx) => {
+        await rollBack(tx);
+        await write(tx, `insert into ${name} (id) values (1)`);
+      });
+      await expect(outcome).rejects.toThrow(/rolled back/);
+    }
+    expect(await scalar(pool, `select count(*) from ${name}`)).toBe(0);
+    await pool.transaction((tx) => tx.query(`insert into ${name} (id) values (1)`));
     expect(await scalar(pool, `select count(*) from ${name}`)).toBe(1);
   });
 
