@@ -52,6 +52,8 @@ export interface Driver<C, H = C> {
   isDirty?(connection: C): boolean;
   /** Called after each connect or reset, once `onConnect` has run: the session is now as it should be. */
   markClean?(connection: C): void;
+  /** Lists the tables and views behind which the server runs code that may change the session. */
+  survey?(connection: C): Promise<OpaqueRelation[]>;
   /** Makes the session like a new one. Any transaction has been rolled back before. */
   reset?(connection: C, signal: AbortSignal): Promise<void>;
   /** Asks whether the server refuses writes, as a replica or a demoted primary does. */
@@ -82,6 +84,13 @@ export type ConnectionState =
   /** Held by a cursor or stream, which ends only if its reader goes on. */
   | 'streaming'
   | 'dead';
+
+export interface OpaqueRelation {
+  /** Without its schema or quotes. */
+  readonly name: string;
+  /** The code runs only on writes, as a trigger does. */
+  readonly writesOnly: boolean;
+}
 
 export interface ConnectionWatcher {
   /** The link is gone. May be called more than once. */

@@ -9,6 +9,7 @@ import type { Settings } from './options.js';
 import { Batcher } from './queries/batcher.js';
 import { Pace } from './queries/pace.js';
 import { Statements } from './queries/statements.js';
+import { Survey } from './queries/survey.js';
 import { Counters } from './stats.js';
 import type { Clock } from './time/clock.js';
 import { Checker } from './upkeep/checker.js';
@@ -61,6 +62,7 @@ export class Engine {
   readonly pulse = new Pulse(this);
   readonly shutdown = new Shutdown(this);
   readonly statements = new Statements(this);
+  readonly survey = new Survey(this);
   readonly pace = new Pace(this);
   readonly batcher = new Batcher(this);
 

@@ -27,6 +27,7 @@ const PER_CONNECTION = [
   'traffic',
   'isDirty',
   'markClean',
+  'survey',
   'reset',
   'isReadOnly',
 ] as const satisfies (keyof Driver<unknown>)[];

@@ -5,6 +5,7 @@ export type {
   ConnectionWatcher,
   Driver,
   ErrorKind,
+  OpaqueRelation,
   QueryRequest,
   QueryResult,
   Statement,

@@ -12,6 +12,7 @@ import { PromiseHandle } from './promise-handle.js';
 import { query } from './query.js';
 import { recordOrigin, reset } from './reset.js';
 import { Session } from './session.js';
+import { survey } from './survey.js';
 
 export type Mysql2Driver = Driver<Session, Connection>;
 
@@ -50,6 +51,7 @@ export function driverFor<H>(
     traffic: ({ wire }) => wire.stream.bytesRead + wire.stream.bytesWritten || 0,
     isDirty: ({ wire }) => wire.isDirty,
     markClean: ({ wire }) => wire.markClean(),
+    survey,
     reset,
     async isReadOnly(session) {
       // Aurora marks a reader by the second.

@@ -241,3 +241,18 @@ describe('lease.connection', () => {
     expect(shown).not.toContain(new URL(url).password);
   });
 });
+
+test('resets after a read of a view whose function changes the session', async () => {
+  await adminQuery(
+    url,
+    'create function enter() returns int deterministic begin set @tenant = 7; return 1; end',
+  );
+  await adminQuery(url, 'create view entering as select enter() as n');
+  await adminQuery(url, 'create view above as select n from entering');
+  await adminQuery(url, 'create view plain as select upper(name) as name from place');
+  const pool = openPool(url);
+  await pool.query('select * from plain');
+  expect(pool.stats().resets).toBe(0);
+  await pool.query('select * from above');
+  expect(await first(pool, 'select @tenant as tenant')).toEqual({ tenant: null });
+});

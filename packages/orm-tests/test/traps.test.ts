@@ -147,21 +147,23 @@ describe.each(DATABASES)('on $kind', (database) => {
 });
 
 describe('TypeORM on postgres', () => {
-  it('logs notices and notifications through the listeners that it adds before a release', async () => {
-    const logged = [];
-    const logger = new (class extends AbstractLogger {
-      writeLog = (_, { message }) => logged.push(message);
-    })(['info']);
-    const url = await sharedDatabase('postgres');
-    const source = await initialize(typeormOnPg({ url, poolSize: 1, logNotifications: true, logger }));
-    await source.query("do $$ begin raise notice 'a notice'; end $$");
-    expect(logged).toContain('a notice');
+  it('is warned that the listeners of logNotifications end at the release', async () => {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
+    onTestFinished(() => warn.mockRestore());
+    await initialize(typeormOnPg({ url: await sharedDatabase('postgres'), logNotifications: true }));
+    expect(warn.mock.calls.map(([message]) => message)).toEqual([
+      expect.stringContaining("pool.on('connect')"),
+    ]);
+  });
 
-    const runner = source.createQueryRunner();
-    onTestFinished(() => runner.release());
-    await runner.query('listen news');
-    await adminQuery(url, "notify news, 'hello'");
-    await eventually(() => expect(logged).toContain('Received NOTIFY on channel news: hello.'));
+  it('hears notices through a listener that onConnect adds', async () => {
+    const heard = [];
+    const onConnect = (client) => client.on('notice', ({ message }) => heard.push(message));
+    const source = await initialize(
+      typeormOnPg({ url: await sharedDatabase('postgres'), poolSize: 1 }, { onConnect }),
+    );
+    for (let run = 0; run < 2; run++) await source.query("do $$ begin raise notice 'a notice'; end $$");
+    expect(heard).toEqual(['a notice', 'a notice']);
   });
 
   it('passes poolOptions in extra, and does not switch to pg-native', async () => {

@@ -8,6 +8,7 @@ import { classify } from './errors.js';
 import { createHandle } from './handle.js';
 import { batch, query } from './query.js';
 import { Session } from './session.js';
+import { survey } from './survey.js';
 import { Plans } from './wire/plans.js';
 
 export type PgDriver = Driver<object, Client>;
@@ -48,6 +49,7 @@ export function createDriver(
     markClean: (session) => {
       session.changed = false;
     },
+    survey,
     reset: (session) => session.reset(),
     isReadOnly: async (session) => (await session.ask('show transaction_read_only')) === 'on',
   };

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import copyStreams from 'pg-copy-streams';
 import Cursor from 'pg-cursor';
 import QueryStream from 'pg-query-stream';
-import { beforeAll, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { open, value, withParameters } from './setup.js';
 
 let url;
@@ -42,10 +42,10 @@ it('returns to the role and settings of the login', async () => {
 });
 
 it('resets when the server reports a change that the text did not show, but not for those of onConnect', async () => {
-  await adminQuery(url, "create view sly as select set_config('TimeZone', 'Asia/Tokyo', false)");
   const pool = open(url, { max: 1, onConnect: (session) => session.query("set timezone = 'Europe/Oslo'") });
   await pool.query('select 1');
   expect(pool.stats().resets).toBe(0);
+  await adminQuery(url, "create view sly as select set_config('TimeZone', 'Asia/Tokyo', false)");
   await pool.query('select * from sly');
   expect(await value(pool, "select current_setting('TimeZone')")).toBe('Europe/Oslo');
   expect(pool.stats().resets).toBe(1);
@@ -122,4 +122,55 @@ it('keeps a column named __proto__ as a column', async () => {
   const { rows } = await open(url).query(`select $1::json as "__proto__"`, ['{"admin":true}']);
   expect(Object.keys(rows[0])).toEqual(['__proto__']);
   expect(rows[0].admin).toBeUndefined();
+});
+
+describe('code that a plain statement runs unseen', () => {
+  const TENANT = "select coalesce(current_setting('app.tenant', true), '')";
+  const trigger = (table) =>
+    `create trigger stamp before insert or delete on ${table} for each row execute function stamp()`;
+  beforeAll(() =>
+    adminQuery(
+      url,
+      `create function enter() returns text language sql as $$ select set_config('app.tenant', 'a', false) $$;
+       create function stamp() returns trigger language plpgsql as $$ begin perform enter(); return coalesce(new, old); end $$`,
+    ),
+  );
+
+  it.each([
+    ['a view', "create view direct as select set_config('app.tenant', 'a', false)", 'select * from direct'],
+    [
+      'a view on a view',
+      'create view lower as select enter(); create view "Upper View" as table lower',
+      'select * from "Upper View"',
+    ],
+    ['a trigger', `create table stamped (n int); ${trigger('stamped')}`, 'insert into stamped values (1)'],
+    ['a default', 'create table filled (n int, t text default enter())', 'insert into filled (n) values (1)'],
+    [
+      'a cascade',
+      `create table parent (n int primary key); create table child (n int references parent on delete cascade);
+       insert into parent values (1); insert into child values (1); ${trigger('child')}`,
+      'delete from parent',
+    ],
+  ])('is reset after %s', async (_, schema, statement) => {
+    await adminQuery(url, schema);
+    const pool = open(url, { max: 1 });
+    await pool.use(async (lease) => {
+      await lease.query(statement);
+      expect(await value(lease, TENANT)).toBe('a');
+    });
+    expect(await value(pool, TENANT)).toBe('');
+  });
+
+  it('is known as soon as the pool itself has made it, and costs reads of a table with a trigger nothing', async () => {
+    const pool = open(url, { max: 1 });
+    await pool.query('create table late (n int)');
+    await pool.query('insert into late values (1)');
+    await pool.query(trigger('late'));
+    await pool.query('insert into late values (1)');
+    expect(await value(pool, TENANT)).toBe('');
+    const { resets } = pool.stats();
+    await pool.query('select * from late');
+    await pool.query('select 1');
+    expect(pool.stats().resets).toBe(resets);
+  });
 });

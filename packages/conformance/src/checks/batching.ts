@@ -9,6 +9,11 @@ import type { Table } from '../table.js';
 
 const HELD_UP_MS = 700;
 
+/** As for a view that is newer than the pool's last survey, which would keep its reads out of batches. */
+function unsurveyed(rig: Rig): ReturnType<Rig['driver']> {
+  return Object.assign(Object.create(rig.driver()) as ReturnType<Rig['driver']>, { survey: undefined });
+}
+
 function assertRows(results: Outcome<QueryResult>[], ids: number[]): void {
   const found = results.map((result) => valueOf(result, "another member's read").rows.map((row) => row.id));
   assert.deepEqual(
@@ -28,7 +33,7 @@ async function stalledMember(
   read: (pool: Pool, stalled: boolean) => Promise<QueryResult>,
   stall: () => Promise<() => unknown>,
 ): Promise<QueryResult> {
-  const pool = rig.pool({ max: 2 });
+  const pool = rig.pool({ max: 2 }, unsurveyed(rig));
   const other = (id: number) => outcome(pool.query(table.read(id)));
   const scene = async () => {
     const letGo = await stall();
@@ -129,7 +134,7 @@ const checks = [
     const counter = async () => Number((await rig.observer.query(count)).rows[0]?.n);
     // A batch may go wrong by committing a write that is then run again, or by rolling back one that is not.
     for (const lastId of [1, 2]) {
-      const pool = rig.pool({ max: 1 });
+      const pool = rig.pool({ max: 1 }, unsurveyed(rig));
       let expected = await counter();
       const write = () => (expected++, outcome(pool.query(read)));
       const scene = async () => {

@@ -32,16 +32,19 @@ export class Batcher {
 
   /** Returns false, having done nothing, unless at least the first two waiters can share the entry. */
   dispatch(entry: Entry, now: number): boolean {
-    const { counters, driver, events, lender, observer, pace, pulse, settings } = this.#engine;
+    const { counters, driver, events, lender, observer, pace, pulse, settings, survey } = this.#engine;
     // Members share a session, which 'always' promises that no two borrowers do.
     if (driver.batch === undefined || !settings.readBatching || settings.sessionReset === 'always')
       return false;
+    if (survey.outdated) return false;
     const members: Waiter[] = [];
     const requests: Request[] = [];
     let budgetMs = pace.budgetMs;
     for (let waiter = lender.queue.first; waiter && members.length < MOST_MEMBERS; waiter = waiter.next) {
       const { request } = waiter;
-      if (request === undefined || !isBatchable(request) || (budgetMs -= request.statement.costMs) < 0) break;
+      if (request === undefined) break;
+      survey.review(request.statement);
+      if (!isBatchable(request) || (budgetMs -= request.statement.costMs) < 0) break;
       members.push(waiter);
       requests.push(request);
     }

@@ -19,6 +19,7 @@ export class Session implements Borrow {
   dirty = false;
   /** A SET TRANSACTION has run, and no COMMIT or ROLLBACK has used it up. */
   modePending = false;
+  changedSchema = false;
   onlyChangedSession = false;
   /** What is now running may take effect, so an early release must not cut it off. */
   mustFinish = false;
@@ -132,6 +133,7 @@ export class Session implements Borrow {
 
   #note(request: Request): void {
     const { statement } = request;
+    this.engine.survey.review(statement);
     const { kind } = statement;
     const state = this.state();
     if (!this.runner.busy && state !== 'busy' && state !== 'streaming') {
@@ -143,7 +145,8 @@ export class Session implements Borrow {
     request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     // A changed session may parse the same text differently.
     if (this.dirty) request.prepare = false;
-    this.dirty ||= !statement.harmless;
+    this.dirty ||= !statement.harmless || this.engine.survey.outdated;
+    if (kind === 'other' && !this.isSetUp) this.changedSchema ||= /\b(create|alter)\b/i.test(statement.text);
     if (kind === 'session' || kind === 'end') this.modePending = kind === 'session';
     this.onlyChangedSession = kind === 'session' && (this.#uses === 0 || this.onlyChangedSession);
     if (kind === 'begin' || kind === 'end') this.#sawBegin = kind === 'begin';

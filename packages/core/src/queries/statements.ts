@@ -12,8 +12,11 @@ const FIRST_PROBATION = 3;
 /** A statement with its record in this pool. */
 export class TrackedStatement implements Statement {
   readonly text: string;
-  readonly kind: StatementKind;
-  readonly harmless: boolean;
+  /** What the text alone says. `kind` and `harmless` also take in the survey with the number `surveyed`. */
+  readonly traits: StatementTraits;
+  surveyed = 0;
+  kind: StatementKind;
+  harmless: boolean;
   readonly preparable: boolean;
   seenBefore = false;
   /** Recent time per run, alone or as its share of a batch. */
@@ -26,6 +29,7 @@ export class TrackedStatement implements Statement {
 
   constructor(text: string, traits: StatementTraits) {
     this.text = text;
+    this.traits = traits;
     this.kind = traits.kind;
     this.harmless = traits.harmless;
     this.preparable = traits.preparable;

@@ -68,6 +68,7 @@ export class ConnectAttempt {
       this.#entry = entry;
       await runSetUp(engine, entry, true);
       await engine.faults.learnRole(entry, signal);
+      if (engine.survey.isDue(engine.clock.now())) await engine.survey.renew(entry);
       if (entry.isClosed()) throw entry.failure;
       this.#finish({ entry });
     } catch (error) {

@@ -18,6 +18,7 @@ export class Recycler {
   recycle(entry: Entry, session: Session): void {
     session.ended = true;
     session.undoClientChanges();
+    if (session.changedSchema) this.#engine.survey.schemaChanged();
     if (entry.isClosed()) return;
     this.#engine.bag.reserve(entry);
     if (session.isWorking()) void this.#drain(entry, session);
@@ -46,7 +47,7 @@ export class Recycler {
   }
 
   #clean(entry: Entry, session: Session): void {
-    const { checker, clock, closer, faults, lender, seesAllUse } = this.#engine;
+    const { checker, clock, closer, faults, lender, seesAllUse, survey } = this.#engine;
     const state = session.state();
     const now = (entry.idleSince = clock.now());
     if (state === 'dead') return faults.lost(entry, entry.failure);
@@ -55,7 +56,7 @@ export class Recycler {
     const reason = lender.evictReason(entry, now);
     if (reason !== undefined) return closer.close(entry, reason, entry.failure);
 
-    if (state !== 'idle' || entry.refusedWrite || this.#needsReset(entry, session)) {
+    if (state !== 'idle' || entry.refusedWrite || this.#needsReset(entry, session) || survey.isDue(now)) {
       return checker.run(entry, 'reset', (controller) => this.#restore(entry, session, controller));
     }
     entry.session = undefined;
@@ -90,6 +91,7 @@ export class Recycler {
       await runSetUp(engine, entry, false);
     }
     if (entry.refusedWrite) await engine.faults.checkDemotion(entry, controller.signal);
+    if (engine.survey.isDue(engine.clock.now())) await engine.survey.renew(entry);
     entry.session = undefined;
   }
 

@@ -27,6 +27,8 @@ export class Pool extends pg.Pool {
   /** How often each connection has been checked out, and whether it is now. */
   readonly #checkouts = new WeakMap<Session, { count: number; open: boolean }>();
 
+  #warned = false;
+
   constructor(config?: PoolConfig) {
     super(config);
     const { options } = this;
@@ -183,6 +185,7 @@ export class Pool extends pg.Pool {
     const client = handle as unknown as pg.PoolClient;
     const { session, borrow } = handle[BEHIND];
     const checkouts = this.#checkouts.get(session) ?? { count: 0, open: false };
+    const written = checkouts.count === 0 ? session.socket.bytesWritten : undefined;
     checkouts.count++;
     checkouts.open = true;
     // A second release does nothing: Knex makes one whenever a stream closes.
@@ -190,7 +193,10 @@ export class Pool extends pg.Pool {
       if (borrow.ended) return;
       checkouts.open = false;
       if (error || checkouts.count >= this.options.maxUses) borrow.discard();
+      const listeners = serverListeners(session);
       lease.release();
+      if (serverListeners(session) < listeners && session.socket.bytesWritten === written)
+        this.#warnOfLostListeners();
       this.emit('release', error, client);
     };
     try {
@@ -200,6 +206,15 @@ export class Pool extends pg.Pool {
       throw error;
     }
     return client;
+  }
+
+  /** TypeORM's `logNotifications` listens on its first checkout and releases it unused. */
+  #warnOfLostListeners(): void {
+    if (this.#warned) return;
+    this.#warned = true;
+    const message =
+      "Listeners added to a checked-out client end with its release. Add lasting ones in pool.on('connect').";
+    process.emitWarning(message, { type: 'PoolWarning', code: 'POOL_SESSION_UNDONE' });
   }
 
   #watch(session: Session, watcher: ConnectionWatcher): void {
@@ -215,4 +230,8 @@ export class Pool extends pg.Pool {
     });
     session.watch(watcher);
   }
+}
+
+function serverListeners({ client }: Session): number {
+  return client.listenerCount('notice') + client.listenerCount('notification');
 }
