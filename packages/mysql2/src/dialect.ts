@@ -11,6 +11,7 @@ export const dialect: Dialect = {
     doubleQuotedStrings: true,
     backtickIdentifiers: true,
     scopedSetTransaction: true,
+    sessionFunctions: ['get_lock'],
     harmlessFunctions: words(`
       against columns div index interval key match mod partition regexp rlike xor
       adddate addtime any_value ascii bin bin_to_uuid bit_and bit_count bit_length bit_or bit_xor ceil

@@ -2,6 +2,7 @@ import { PoolError, type Borrow } from '@pool/core';
 import { deliver, guard, ignore, inCallerContext, refuse } from '@pool/core/adapter';
 import type { ConnectionOptions, PoolConnection, QueryOptions } from 'mysql2';
 import {
+  copySettings,
   failCommand,
   FORMATTING_METHODS,
   isCommand,
@@ -9,11 +10,13 @@ import {
   type Callback,
   type Command,
   type PreparedStatement,
+  type Settings,
 } from './internals.js';
 import { textToJudge } from './native-text.js';
 import { PromiseHandle } from './promise-handle.js';
 import { recordOrigin } from './reset.js';
 import type { Session } from './session.js';
+import type { Wire } from './wire.js';
 
 const INERT = new Set<PropertyKey>(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]);
 
@@ -35,7 +38,7 @@ export function callbackHandle(session: Session, borrow: Borrow): PoolConnection
     throw new PoolError('POOL_UNSUPPORTED', 'lease.connection belongs to its lease. Call lease.release().');
   };
 
-  const overrides = {
+  const overrides = Object.assign(new LentSettings(wire, borrow), {
     query: (sql: unknown, values?: unknown, callback?: unknown) => calls.query(sql, values, callback),
     execute: (sql: unknown, values?: unknown, callback?: unknown) => calls.execute(sql, values, callback),
     prepare: (sql: unknown, callback?: Callback) => calls.prepare(sql, callback ?? ignore),
@@ -78,9 +81,31 @@ export function callbackHandle(session: Session, borrow: Borrow): PoolConnection
     release,
     [Symbol.dispose]: () => handle.release(),
     promise: (promise?: PromiseConstructor) => new PromiseHandle(handle, promise),
-  };
+  });
   const handle = guard(wire, borrow, { overrides, inert: INERT }) as unknown as PoolConnection;
   return handle;
+}
+
+/** Programs change `connection.config`. A borrower's changes go to a copy that ends with it; those of set-up last. */
+class LentSettings {
+  readonly #wire: Wire;
+  readonly #borrow: Borrow;
+  #copy: Settings | undefined;
+
+  constructor(wire: Wire, borrow: Borrow) {
+    this.#wire = wire;
+    this.#borrow = borrow;
+  }
+
+  get config(): Settings {
+    const wire = this.#wire;
+    const own = wire.config;
+    if (this.#copy !== undefined) return this.#copy;
+    if (this.#borrow.ended) return (this.#copy = copySettings(own));
+    if (this.#borrow.isSetUp) return own;
+    this.#borrow.onEnd(() => (wire.config = own));
+    return (this.#copy = wire.config = copySettings(own));
+  }
 }
 
 /** The statements of one borrow: each is announced to the pool, and refused once the borrow is over. */

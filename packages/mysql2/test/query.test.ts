@@ -256,3 +256,14 @@ test('resets after a read of a view whose function changes the session', async (
   await pool.query('select * from above');
   expect(await first(pool, 'select @tenant as tenant')).toEqual({ tenant: null });
 });
+
+test("a borrower's change to connection.config ends with the borrow", async () => {
+  const pool = openPool(url);
+  const read = async (queryable) =>
+    (await first(queryable, "select cast('2020-01-01' as datetime) as at")).at;
+  await pool.use(async (lease) => {
+    lease.connection.config.dateStrings = true;
+    expect(await read(lease)).toBe('2020-01-01 00:00:00');
+  });
+  expect(await read(pool)).toBeInstanceOf(Date);
+});

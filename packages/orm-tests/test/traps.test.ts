@@ -1,8 +1,7 @@
 import { createPool } from '@pool/mysql2/compat';
 import { Pool } from '@pool/pg/compat';
-import { adminQuery, sharedDatabase } from '@pool/testbed';
+import { sharedDatabase } from '@pool/testbed';
 import { CompiledQuery, Kysely, Migrator, MysqlDialect, PostgresDialect, sql } from 'kysely';
-import { AbstractLogger } from 'typeorm';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { knexOnMysql } from '../src/recipes/knex-mysql.js';
 import { knexOnPg } from '../src/recipes/knex-pg.js';

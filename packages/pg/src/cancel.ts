@@ -5,6 +5,7 @@ import type { Session } from './session.js';
 
 /** Sends a CancelRequest on a socket of its own. The server closes it once it has signalled the backend. */
 export function cancel(session: Session, signal: AbortSignal): Promise<void> {
+  session.cancels++;
   const { host, port } = session.client;
   const { ssl, sslNegotiation, processID, secretKey } = session.internals;
   // The socket goes to the address, so the certificate's name is passed apart. pg hides `key` from spreads.

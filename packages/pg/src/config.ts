@@ -96,6 +96,7 @@ function normaliseTls(parameters: URLSearchParams): void {
     if (!/ssl|tls|requirepeer|gssenc/.test(name)) continue;
     parameters.delete(key);
     const value = raw.trim();
+    if (value === '') continue;
     const mode = value.toLowerCase().replace('_', '-');
     if (name === 'ssl' && ['true', '1', 'false', '0'].includes(mode)) {
       sslOn = mode === 'true' || mode === '1';

@@ -13,6 +13,7 @@ export const dialect: Dialect = {
   syntax: {
     dollarQuotes: true,
     scopedSetTransaction: true,
+    sessionFunctions: words('set_config pg_advisory_lock pg_try_advisory_lock'),
     // Updating this view is a SET.
     unsafeWords: ['pg_settings'],
     harmlessFunctions: words(`

@@ -46,9 +46,7 @@ export function createDriver(
     settle: (session) => session.settle(),
     traffic: (session) => session.socket.bytesRead + session.socket.bytesWritten,
     isDirty: (session) => session.changed,
-    markClean: (session) => {
-      session.changed = false;
-    },
+    markClean: (session) => session.markClean(),
     survey,
     reset: (session) => session.reset(),
     isReadOnly: async (session) => (await session.ask('show transaction_read_only')) === 'on',

@@ -74,3 +74,9 @@ export function wakeCursors(wire: Wire): void {
   wire.on('newListener', (event) => event === 'readyForQuery' && setImmediate(wake));
   wake();
 }
+
+export function copyField(field: pg.FieldDef): pg.FieldDef {
+  const Field = field.constructor as new (...members: unknown[]) => pg.FieldDef;
+  const { name, tableID, columnID, dataTypeID, dataTypeSize, dataTypeModifier, format } = field;
+  return new Field(name, tableID, columnID, dataTypeID, dataTypeSize, dataTypeModifier, format);
+}

@@ -43,6 +43,8 @@ export function ordinaryOptions({ config, values }: QueryCall): RowOptions | und
   if (special !== undefined || typeof text !== 'string' || (values !== undefined && !Array.isArray(values)))
     return undefined;
   const { rowMode, types } = config;
+  // An array gives the types of the parameters.
+  if (Array.isArray(types)) return undefined;
   return (rowMode ?? types) === undefined ? NO_OPTIONS : { rowMode, types };
 }
 

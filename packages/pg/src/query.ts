@@ -12,7 +12,7 @@ type PgResult = pg.QueryResult<Record<string, unknown>>;
 /** Opens each batch. Both settings end with its implicit transaction. */
 const BATCH_GUARD = `select pg_catalog.set_config('transaction_read_only', 'on', true),
   pg_catalog.set_config('statement_timeout', $1, true)`;
-const GUARD_PLAN: Plan = { sentinel: undefined, fingerprint: '' };
+const GUARD_PLAN: Plan = { text: BATCH_GUARD, sentinel: undefined };
 
 /** Joins pg's queue at once, so that it keeps its place among queries sent through pg's own API. */
 export function query(session: Session, request: QueryRequest): Promise<QueryResult> {
@@ -31,12 +31,13 @@ function send(
   if (!session.allowsExchanges) return sendPlain(session, request, done);
   const step = stepFor(session, request);
   // pg's query_timeout would take the reset's place out of the queue while its reply is still due.
+  const mayTrail = statement.preparable && !internals.connectionParameters.query_timeout;
+  // A stale plan is tried again after the reset, which must not then have undone the set-up.
   const withReset =
-    request.resetFollows &&
-    statement.preparable &&
-    !internals.connectionParameters.query_timeout &&
-    session.state() === 'idle';
-  if (!withReset && step.plan === undefined && !values?.length) return sendPlain(session, request, done);
+    request.resetFollows && mayTrail && !(session.wasSetUp && step.plan) && session.state() === 'idle';
+  const behindVetting = statement.preparable && internals._activeQuery instanceof Exchange;
+  if (!withReset && !behindVetting && step.plan === undefined && !values?.length)
+    return sendPlain(session, request, done);
 
   const exchange = new Exchange(session, [step], (error) => {
     // The reset went ahead of the second try.
@@ -45,6 +46,7 @@ function send(
     if (exchange.fellBack) plans.revoke(statement);
     done(undefined, resultOf(session, step));
   });
+  if (request.native === undefined) exchange.cancelsBefore = session.cancels;
   if (withReset) exchange.trailer = RESET_MESSAGE;
   client.query(exchange);
   if (withReset && exchange.written) session.sentReset = client.query(new Reset(true));
@@ -108,7 +110,7 @@ function resultOf(session: Session, { options, rows, tag, shape }: Step): QueryR
   }
   const result = new Result(options.rowMode, options.types ?? session.internals._types);
   result.rows = rows;
-  result.fields = shape?.fields.slice() ?? [];
+  result.fields = shape?.copyFields() ?? [];
   if (isSelect) [result.command, result.rowCount] = ['SELECT', rows.length];
   else if (tag !== '') result.addCommandComplete({ text: tag });
   return result as QueryResult;

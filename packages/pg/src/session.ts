@@ -25,6 +25,10 @@ export class Session {
   changed = false;
   /** The server has lost a statement that pg believes to be prepared. */
   lostStatement = false;
+  /** Set-up has sent statements, whose effects a reset undoes until it runs again. */
+  wasSetUp = false;
+  /** Cancel requests so far. */
+  cancels = 0;
   /** Bind messages that the server has accepted. */
   binds = 0;
   /** A reset that left together with the last statement. */
@@ -34,6 +38,7 @@ export class Session {
   address: string | undefined;
   /** The pool itself has dropped the link. */
   destroyed = false;
+  #writtenBeforeSetUp = 0;
   #dead = false;
   /** The running command is complete, and only ReadyForQuery is still to come. */
   #completed = false;
@@ -106,6 +111,7 @@ export class Session {
       if (classify(error) === 'lost') throw error;
     });
     if (Number(backend) === this.internals.processID) this.cache = new StatementCache();
+    this.#writtenBeforeSetUp = this.socket.bytesWritten;
   }
 
   watch(watcher: ConnectionWatcher): void {
@@ -156,6 +162,12 @@ export class Session {
     this.sentReset = undefined;
     const { usersPrepared } = await reset.outcome;
     if (usersPrepared || this.lostStatement) await this.client.query('deallocate all');
+    this.#writtenBeforeSetUp = this.socket.bytesWritten;
+  }
+
+  markClean(): void {
+    this.changed = false;
+    this.wasSetUp = this.socket.bytesWritten !== this.#writtenBeforeSetUp;
   }
 
   #forgetStatements(): void {

@@ -156,6 +156,29 @@ const PROGRAMS = {
     await pool.query('select $1::int', [2]);
     return logged.filter((text) => typeof text === 'string' && text.startsWith('select'));
   },
+  async 'a release before the answer, and values that change after the call'(make) {
+    const pool = make({ max: 1 });
+    const seen = [];
+    for (let run = 0; run < 8; run++) {
+      const client = await pool.connect();
+      const values = [run];
+      const answer = client.query('select $1::int as n, pg_backend_pid() as pid', values);
+      values[0] = 99;
+      client.release();
+      seen.push((await answer).rows[0]);
+    }
+    return [seen.map(({ n }) => n), new Set(seen.map(({ pid }) => pid)).size];
+  },
+  async 'calls through a Proxy'(make) {
+    const pool = make();
+    const lazy = new Proxy({}, { get: (_, key) => pool[key] });
+    (await lazy.connect()).release();
+    return [await value(lazy, 'select 1'), await value(new Proxy(pool, {}), 'select 2'), lazy.totalCount];
+  },
+  async 'parameter types'(make) {
+    return (await make().query({ text: 'delete from things where $1 is null', values: [1], types: [23] }))
+      .rowCount;
+  },
   async 'cursors and notifications'(make) {
     const pool = make();
     const client = await pool.connect();
@@ -204,7 +227,9 @@ it('keeps set-up across resets, without firing the hooks or their writes again',
     client.query("set app.b = 'listener'", () =>
       client.query("select set_config('app.c', $1, false)", ['chained']),
     );
-    client.query('insert into logins values (1)');
+    client.query('create temp table scratch (n int)', () =>
+      client.query('insert into logins values (pg_trigger_depth())'),
+    );
   });
   for (let run = 0; run < 3; run++) {
     const text =

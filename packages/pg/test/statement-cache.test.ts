@@ -139,13 +139,71 @@ describe('a prepared statement gives what a plain one would', () => {
     expect(read.rows).toEqual([{ id: 1, a: null }]);
   });
 
+  it('keeps the set-up for a second try', async () => {
+    await admin(
+      'create schema tenant; create table tenant.visits (id int); create function tenant.one() returns int return 1',
+    );
+    const pool = open(url, { max: 1, onConnect: (session) => session.query('set search_path = tenant') });
+    const text = 'insert into visits values ($1 * one())';
+    await warm(pool, text, [1]);
+    await admin('truncate tenant.visits; alter table tenant.visits add a int');
+    await pool.query(text, [2]);
+    expect(await admin('select id from tenant.visits')).toEqual([{ id: 2 }]);
+  });
+
+  it.each([
+    [
+      'a function has other argument types',
+      'create function echo(date) returns text return $1::text',
+      'drop function echo; create function echo(timestamp) returns text return $1::text',
+      ['select echo($1)', ['2020-01-01 12:34']],
+      '2020-01-01 12:34:00',
+    ],
+    [
+      'a table earlier on the search path hides its own',
+      'create schema first; create table hidden as select 1 as n',
+      'create table first.hidden as select 2 as n',
+      ['select n from hidden'],
+      2,
+    ],
+    [
+      'an enum label was given to another value',
+      "create type mood as enum ('a'); create table first.moods (m mood); insert into first.moods values ('a')",
+      "alter type mood rename value 'a' to 'old'; alter type mood add value 'a'",
+      ["select count(*)::int from moods where m = 'a'"],
+      0,
+    ],
+  ])('after %s', async (_, before, change, [text, values], expected) => {
+    await admin(before);
+    const pool = open({ connectionString: url, options: '-c search_path=first,public' }, { max: 1 });
+    await warm(pool, text, values);
+    await admin(change);
+    expect(await value(pool, text, values)).toBe(expected);
+  });
+
+  it('is not sent once its caller has given up during the vetting', async () => {
+    await admin('create table locked (n int)');
+    const [pool, other] = [open(url, { max: 1 }), open(url)];
+    const text = 'insert into locked values ($1)';
+    await warm(pool, text, [0], 4);
+    await other.transaction(async (tx) => {
+      await tx.query('lock table locked');
+      await expect(pool.query(text, [1], { timeoutMs: 20 })).rejects.toMatchObject({
+        code: 'POOL_QUERY_TIMEOUT',
+      });
+      await pool.query('select 1');
+    });
+    expect(await admin('select n from locked where n = 1')).toEqual([]);
+  });
+
   it('is reset after a second try too', async () => {
     await admin('create table tenants (id int primary key); insert into tenants values (1)');
     const pool = open(url, { max: 1 });
-    const text = "select *, set_config('app.tenant', $1, false) from tenants";
-    await warm(pool, text, ['a']);
+    const text = "select *, set_config('app.tenant', 'b', false) from tenants where id = $1";
+    await warm(pool, text, [1]);
+    expect(await isPrepared(pool, text)).toBe(true);
     await admin('alter table tenants add b int');
-    expect((await pool.query(text, ['b'])).rows).toEqual([{ id: 1, b: null, set_config: 'b' }]);
+    expect((await pool.query(text, [1])).rows).toEqual([{ id: 1, b: null, set_config: 'b' }]);
     expect(await value(pool, "select current_setting('app.tenant', true)")).toBe('');
   });
 });

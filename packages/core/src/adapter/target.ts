@@ -69,6 +69,8 @@ export function cleanUrl(driver: string, text: string, schemes: readonly string[
   } catch {
     throw invalid(`has a % that starts no valid escape. ${encode}`);
   }
+  if (/&[\w.-]+=/.test(url.pathname)) throw invalid('has & where its parameters should start with ?.');
+  url.pathname = url.pathname.replace(/(?<=.)\/$/, '');
   for (const key of url.searchParams.keys()) {
     if (new Set(url.searchParams.getAll(key)).size > 1)
       throw invalid('gives one parameter two different values.');

@@ -32,6 +32,8 @@ export class Entry {
   /** Why the connection is unusable. */
   failure: unknown = undefined;
   refusedWrite = false;
+  /** A borrower may have changed the session, and no reset followed. */
+  keepsChanges = false;
   bornAt = NaN;
   /** When the borrower's own clock started: at its call, or after the gate. */
   askedAt = NaN;

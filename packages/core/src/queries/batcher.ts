@@ -51,6 +51,7 @@ export class Batcher {
     if (members.length < 2) return false;
 
     for (const member of members) member.endWait(now);
+    if (entry.keepsChanges) for (const request of requests) request.prepare = false;
     lender.markLent(entry, now, 'query');
     entry.session = new Session(this.#engine, entry);
     entry.session.lastStatement = requests[0]?.statement;

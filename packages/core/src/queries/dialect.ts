@@ -20,6 +20,8 @@ export interface Syntax {
   readonly harmlessFunctions?: readonly string[];
   /** Built-in functions that leave the session alone, but must not run in a batch or be repeated. */
   readonly unbatchableFunctions?: readonly string[];
+  /** Functions that are called only to change the session. A drop-in warns when a reset undoes such a call. */
+  readonly sessionFunctions?: readonly string[];
   /** Words that, anywhere in a statement, mean that it may change the session. */
   readonly unsafeWords?: readonly string[];
 }

@@ -30,7 +30,8 @@ export async function queryOnce(engine: Engine, request: Request): Promise<Query
     const result = await session.run(request, limits);
     if (start !== undefined) pace.ranAlone(statement, start);
     if (statement.kind === 'other' && session.state() === 'settling') await session.settled(limits);
-    if (!session.inTransaction()) return result;
+    // With autocommit off even a read opens a transaction, but its rollback loses nothing.
+    if (statement.kind === 'read' || !session.inTransaction()) return result;
     throw engine.error(
       'POOL_SESSION_STATEMENT',
       `this statement left a transaction open, which was rolled back. ${USE_INSTEAD}`,

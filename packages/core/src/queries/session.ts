@@ -58,7 +58,7 @@ export class Session implements Borrow {
   }
 
   announce(text: string, values?: readonly unknown[], native?: unknown): QueryRequest {
-    const request = new Request(this.engine, text, values, native);
+    const request = new Request(this.engine, text, Array.isArray(values) ? values.slice() : values, native);
     this.#note(request);
     return request;
   }
@@ -144,16 +144,24 @@ export class Session implements Borrow {
     this.mustFinish ||= kind !== 'read' && !(kind === 'write' && this.#startedInTransaction);
     request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     // A changed session may parse the same text differently.
-    if (this.dirty) request.prepare = false;
+    if (this.dirty || this.entry.keepsChanges) request.prepare = false;
     this.dirty ||= !statement.harmless || this.engine.survey.outdated;
     if (kind === 'other' && !this.isSetUp) this.changedSchema ||= /\b(create|alter)\b/i.test(statement.text);
     if (kind === 'session' || kind === 'end') this.modePending = kind === 'session';
-    this.onlyChangedSession = kind === 'session' && (this.#uses === 0 || this.onlyChangedSession);
+    this.onlyChangedSession =
+      (this.#uses === 0 || this.onlyChangedSession) && this.#onlyChangesSession(statement);
     if (kind === 'begin' || kind === 'end') this.#sawBegin = kind === 'begin';
     if (kind === 'listen' && this.entry.holder === 'lease') this.entry.holder = 'long-lived';
     this.lastStatement = statement;
     this.#uses++;
     this.entry.aliveAt = this.engine.clock.recent();
+  }
+
+  #onlyChangesSession({ kind, harmless, text }: Statement): boolean {
+    if (harmless || this.engine.dropIn === undefined) return false;
+    if (kind !== 'write') return kind === 'session' || (kind === 'listen' && this.entry.holder === 'query');
+    const called = /^\s*select\s+(\w+)\s*\(/i.exec(text)?.[1]?.toLowerCase();
+    return this.engine.driver.dialect?.syntax.sessionFunctions?.includes(called ?? '') === true;
   }
 
   #send(job: Job): Promise<QueryResult> {

@@ -26,13 +26,14 @@ export class Recycler {
   }
 
   async #drain(entry: Entry, session: Session): Promise<void> {
-    const { closer } = this.#engine;
-    // A statement that is already being cancelled was not left running by mistake.
-    if (!session.runner.interrupted) {
-      if (session.state() === 'streaming' || !session.mustFinish) {
-        closer.close(entry, 'released-busy');
-        return;
-      }
+    const { closer, dropIn } = this.#engine;
+    if (session.state() === 'streaming') return closer.close(entry, 'released-busy');
+    // Programs written for stock pools release before the answer, and still expect it.
+    const answerIsAwaited =
+      dropIn !== undefined && entry.holder !== 'query' && entry.evictReason === undefined;
+    // Nor was a statement that is already being cancelled left running by mistake.
+    if (!answerIsAwaited && !session.runner.interrupted) {
+      if (!session.mustFinish) return closer.close(entry, 'released-busy');
       entry.evictReason ??= 'released-busy';
     }
     this.draining++;
@@ -59,6 +60,7 @@ export class Recycler {
     if (state !== 'idle' || entry.refusedWrite || this.#needsReset(entry, session) || survey.isDue(now)) {
       return checker.run(entry, 'reset', (controller) => this.#restore(entry, session, controller));
     }
+    entry.keepsChanges ||= session.dirty;
     entry.session = undefined;
     if (!seesAllUse) entry.aliveAt = now;
     lender.offer(entry, now, false);
@@ -89,6 +91,8 @@ export class Recycler {
       engine.events.emit('reset', { connectionId: entry.id });
       if (session.onlyChangedSession) this.#warnOfUndoneSetUp();
       await runSetUp(engine, entry, false);
+    } else {
+      entry.keepsChanges ||= session.dirty;
     }
     if (entry.refusedWrite) await engine.faults.checkDemotion(entry, controller.signal);
     if (engine.survey.isDue(engine.clock.now())) await engine.survey.renew(entry);

@@ -4,7 +4,7 @@ import { deliver, ignore } from '@pool/core/adapter';
 import type { Pool as StockPool, PoolConnection } from 'mysql2';
 import { failCommand, optionsOf, untyped, type Callback, type Command } from '../internals.js';
 
-import { callOptions, Facade, type Answer } from './facade.js';
+import { callOptions, FACADE, Facade, type Answer } from './facade.js';
 import type { PoolConfig, PoolOptions } from './options.js';
 import { PromiseFacade, type PromisePool } from './promise-pool.js';
 
@@ -18,7 +18,7 @@ export interface Pool extends StockPool {
 
 class CallbackPool extends EventEmitter {
   declare format: StockPool['format'];
-  readonly #facade: Facade;
+  declare readonly [FACADE]: Facade;
 
   static {
     // For `instanceof`, and for `escape`, `escapeId` and `format`. The stock constructor never runs.
@@ -27,25 +27,25 @@ class CallbackPool extends EventEmitter {
 
   constructor(options: string | PoolOptions) {
     super();
-    this.#facade = new Facade(this, options);
+    Object.defineProperty(this, FACADE, { value: new Facade(this, options), configurable: true });
   }
 
   get config(): PoolConfig {
-    return this.#facade.config;
+    return this[FACADE].config;
   }
 
   get corePool(): CorePool<PoolConnection> {
-    return this.#facade.core;
+    return this[FACADE].core;
   }
 
   promise(promise?: PromiseConstructor): PromisePool {
-    return new PromiseFacade(this as unknown as Pool, this.#facade, promise);
+    return new PromiseFacade(this as unknown as Pool, this[FACADE], promise);
   }
 
   getConnection(callback: (error: Error | null, connection?: PoolConnection) => void): void {
     if (typeof callback !== 'function')
       throw new TypeError('getConnection takes a callback. For promises, use pool.promise().');
-    deliver(this.#facade.borrow(), (handle) => callback(null, handle), callback);
+    deliver(this[FACADE].borrow(), (handle) => callback(null, handle), callback);
   }
 
   releaseConnection(connection: { release(): void }): void {
@@ -55,9 +55,9 @@ class CallbackPool extends EventEmitter {
   query(sql: unknown, values?: unknown, callback?: unknown): Command {
     const command = untyped.createQuery(sql, values, callback, this.config.connectionConfig);
     if (command.onResult === undefined) {
-      this.#emitRows(command);
+      this.emitRows(command);
     } else {
-      answer(this.#facade.run('query', optionsOf(command)), (error, rows, fields) => {
+      answer(this[FACADE].run('query', optionsOf(command)), (error, rows, fields) => {
         if (!error) command.emit('fields', fields);
         command.emit('end');
         if (error) command.onResult?.(error);
@@ -70,7 +70,7 @@ class CallbackPool extends EventEmitter {
   execute(sql: unknown, values?: unknown, callback?: Callback): void {
     if (typeof values === 'function') return this.execute(sql, [], values as Callback);
     const warn: Callback = (error) => error && process.emitWarning(error);
-    answer(this.#facade.run('execute', callOptions('execute', sql, values)), callback ?? warn);
+    answer(this[FACADE].run('execute', callOptions('execute', sql, values)), callback ?? warn);
   }
 
   end(callback: (error?: unknown) => void = ignore): void {
@@ -82,7 +82,7 @@ class CallbackPool extends EventEmitter {
   }
 
   /** A query with no callback reports by events or as a stream, and has a connection until its end. */
-  #emitRows(command: Command): void {
+  private emitRows(command: Command): void {
     this.getConnection((error, handle) => {
       if (handle === undefined) return failCommand(command, error as Error);
       command.once('end', () => handle.release());

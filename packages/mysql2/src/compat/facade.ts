@@ -12,6 +12,9 @@ import { announceConnection, replay } from './set-up.js';
 
 export type Answer = [rows: unknown, fields: unknown];
 
+/** Where a pool keeps its facade. Programs call a pool through a Proxy, which passes on no private member. */
+export const FACADE = Symbol('facade');
+
 /** What the callback pool and the promise pool share: the engine, with the stock pool's events and errors. */
 export class Facade {
   readonly config: PoolConfig;

@@ -5,7 +5,7 @@ import type { Pool as StockPool, PoolConnection } from 'mysql2/promise';
 import { PromisePool as StockPromisePool } from '../internals.js';
 import { PromiseHandle, refuseCallback } from '../promise-handle.js';
 import type { NativeCall } from '../query.js';
-import { callOptions, type Facade } from './facade.js';
+import { callOptions, FACADE, type Facade } from './facade.js';
 
 export interface PromisePool extends StockPool {
   /** The pool underneath, for `stats`, `suspend` and the rest. */
@@ -14,38 +14,35 @@ export interface PromisePool extends StockPool {
 
 /** mysql2's promise pool, without its detour through callbacks and its stack trace for every call. */
 export class PromiseFacade extends StockPromisePool implements PromisePool {
-  readonly #facade: Facade;
-  readonly #promise: PromiseConstructor;
+  declare readonly [FACADE]: Facade;
+  declare readonly Promise: PromiseConstructor;
 
   constructor(pool: CallbackPool, facade: Facade, promise: PromiseConstructor = Promise) {
     super(pool, promise);
-    this.#facade = facade;
-    this.#promise = promise;
+    Object.defineProperty(this, FACADE, { value: facade, configurable: true });
   }
 
   get corePool(): CorePool<CallbackConnection> {
-    return this.#facade.core;
+    return this[FACADE].core;
   }
 
   override getConnection(): Promise<PoolConnection> {
-    return this.#promise.resolve(
-      this.#facade.borrow().then((handle) => new PromiseHandle(handle, this.#promise)),
+    return this.Promise.resolve(
+      this[FACADE].borrow().then((handle) => new PromiseHandle(handle, this.Promise)),
     );
   }
 
   override query(sql: unknown, values?: unknown): Promise<never> {
-    return this.#run('query', sql, values);
+    return this.run('query', sql, values);
   }
 
   override execute(sql: unknown, values?: unknown): Promise<never> {
-    return this.#run('execute', sql, values || []);
+    return this.run('execute', sql, values || []);
   }
 
-  #run(method: NativeCall['method'], sql: unknown, values: unknown): Promise<never> {
+  private run(method: NativeCall['method'], sql: unknown, values: unknown): Promise<never> {
     refuseCallback(values);
-    return this.#promise.resolve(
-      this.#facade.run(method, callOptions(method, sql, values)),
-    ) as Promise<never>;
+    return this.Promise.resolve(this[FACADE].run(method, callOptions(method, sql, values))) as Promise<never>;
   }
 }
 

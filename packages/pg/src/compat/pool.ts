@@ -17,12 +17,16 @@ type ConnectCallback = (
   release: (error?: unknown) => void,
 ) => void;
 
+/** Programs call a pool through a Proxy, which passes on this property but no private member. */
+const SELF = Symbol('pool');
+
 /**
  * pg.Pool's surface on the core's engine. It extends pg.Pool because Drizzle and Prisma test for that
  * class, but replaces every member that pools.
  */
 export class Pool extends pg.Pool {
   declare options: pg.PoolOptions & PoolConfig;
+  declare readonly [SELF]: Pool;
   readonly #dropIn: DropIn<pg.Client>;
   /** How often each connection has been checked out, and whether it is now. */
   readonly #checkouts = new WeakMap<Session, { count: number; open: boolean }>();
@@ -31,6 +35,7 @@ export class Pool extends pg.Pool {
 
   constructor(config?: PoolConfig) {
     super(config);
+    Object.defineProperty(this, SELF, { value: this, configurable: true });
     const { options } = this;
     if (options.Promise !== undefined && options.Promise !== Promise) {
       throw new PoolError(
@@ -67,13 +72,13 @@ export class Pool extends pg.Pool {
 
   /** The pool underneath, for `stats`, `suspend`, `health` and the rest. */
   get corePool(): CorePool<pg.Client> {
-    return this.#dropIn.pool;
+    return this[SELF].#dropIn.pool;
   }
 
   override connect(): Promise<pg.PoolClient>;
   override connect(callback: ConnectCallback): void;
   override connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
-    const client = this.corePool.acquire().then((lease) => this.#checkOut(lease), this.#rethrow);
+    const client = this.corePool.acquire().then((lease) => this[SELF].#checkOut(lease), this[SELF].#rethrow);
     if (callback === undefined) return client;
     deliver(
       client,
@@ -87,7 +92,7 @@ export class Pool extends pg.Pool {
   // pg's many overloads are inherited as they are; `#query` serves them all.
   static {
     this.prototype.query = function (this: Pool, ...args: QueryArguments) {
-      return this.#query(args);
+      return this[SELF].#query(args);
     } as pg.Pool['query'];
     const counters: Record<string, (pool: Pool) => number> = {
       totalCount: (pool) => pool.corePool.stats().total + pool.corePool.stats().connecting,
@@ -111,8 +116,8 @@ export class Pool extends pg.Pool {
   override end(callback?: (error?: Error) => void): Promise<void> | undefined {
     const ended = this.ending
       ? Promise.reject(new Error('Called end on pool more than once'))
-      : this.corePool.close().then(() => void Object.assign(this, { ended: true }));
-    Object.assign(this, { ending: true });
+      : this.corePool.close().then(() => void Object.assign(this[SELF], { ended: true }));
+    Object.assign(this[SELF], { ending: true });
     if (callback === undefined) return ended;
     deliver(ended, () => callback(), callback);
     return undefined;
@@ -127,7 +132,8 @@ export class Pool extends pg.Pool {
       );
       return undefined;
     }
-    const call = readQueryCall(args);
+    // Like pg.Pool, leave it to the client to refuse a missing query.
+    const call = readQueryCall([first ?? { name: '' }, args[1], args[2]]);
     const options = this.#isWatched() ? undefined : ordinaryOptions(call);
     const result =
       options === undefined
@@ -188,16 +194,20 @@ export class Pool extends pg.Pool {
     const written = checkouts.count === 0 ? session.socket.bytesWritten : undefined;
     checkouts.count++;
     checkouts.open = true;
+    let held = true;
     // A second release does nothing: Knex makes one whenever a stream closes.
     client.release = (error) => {
-      if (borrow.ended) return;
-      checkouts.open = false;
+      if (!held) return;
+      held = checkouts.open = false;
       if (error || checkouts.count >= this.options.maxUses) borrow.discard();
-      const listeners = serverListeners(session);
-      lease.release();
-      if (serverListeners(session) < listeners && session.socket.bytesWritten === written)
-        this.#warnOfLostListeners();
-      this.emit('release', error, client);
+      try {
+        this.emit('release', error, client);
+      } finally {
+        const listeners = serverListeners(session);
+        lease.release();
+        if (serverListeners(session) < listeners && session.socket.bytesWritten === written)
+          this.#warnOfLostListeners();
+      }
     };
     try {
       this.emit('acquire', client);

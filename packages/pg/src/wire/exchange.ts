@@ -57,6 +57,8 @@ export class Exchange implements ActiveQuery {
   callback: (error: unknown) => void;
   /** Written after the Sync, on the first try. */
   trailer: Buffer | undefined = undefined;
+  /** If set, a cancel that comes before this is written, and so hits what runs ahead of it, stops it too. */
+  cancelsBefore: number | undefined = undefined;
   /** The step that is running, or that failed. */
   at = 0;
   written = false;
@@ -76,7 +78,9 @@ export class Exchange implements ActiveQuery {
   }
 
   submit(): unknown {
-    const { cache, client, socket } = this.#session;
+    const { cache, cancels, client, socket } = this.#session;
+    if (cancels > (this.cancelsBefore ?? cancels))
+      return new Error('The statement was cancelled before it was sent');
     // Inside a transaction a stale statement would abort it, and could not be sent again.
     const usable = this.fellBack || client.getTransactionStatus() !== 'I' ? undefined : cache;
     const messages: Buffer[] = [];
@@ -164,7 +168,11 @@ export class Exchange implements ActiveQuery {
     const { binds, cache, internals } = this.#session;
     const failed = this.#steps[this.at];
     const stale =
-      this.written && failed?.prepared !== undefined && binds < failed.boundAt && mayBeStaleStatement(error);
+      this.written &&
+      !this.fellBack &&
+      failed?.prepared !== undefined &&
+      binds < failed.boundAt &&
+      mayBeStaleStatement(error);
     for (const step of this.#steps) {
       // The server skips all that follows an error, so a first Parse may not have happened.
       if (step.prepared && (step.prepared.shape === undefined || (stale && step === failed)))

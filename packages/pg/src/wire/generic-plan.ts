@@ -16,7 +16,7 @@ const SMALL_TABLE_COST = 50;
 /** Nodes that read all of their input before they give a row. */
 const BLOCKING = new Set(['Sort', 'Incremental Sort', 'Aggregate', 'WindowAgg', 'Bitmap Heap Scan']);
 
-export function nodesOf(node: PlanNode): PlanNode[] {
+function nodesOf(node: PlanNode): PlanNode[] {
   return [node, ...(node.Plans ?? []).flatMap(nodesOf)];
 }
 

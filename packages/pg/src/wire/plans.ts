@@ -5,17 +5,17 @@ import { vet } from './vet.js';
 
 /** Leave to prepare a statement. A new object makes every connection prepare it afresh. */
 export interface Plan {
+  readonly text: string;
   /**
    * PostgreSQL fixes a statement's parameter types when it is prepared, and keeps them after DDL: a date
    * column that became a timestamp would silently lose its time. This query over the same tables is
    * prepared and bound with it, and fails as soon as any of their columns has changed.
    */
   readonly sentinel: string | undefined;
-  readonly fingerprint: string;
 }
 
 const FIRST_VET_AT_RUN = 4;
-/** Tables grow, so a verdict is renewed: after this many runs, and a time that doubles while it holds. */
+/** Tables grow, so a verdict is renewed: after this many runs, and a time that doubles. */
 const RUNS_BETWEEN_VETS = 200;
 const VET_INTERVAL_MS = { first: 1000, longest: 60_000 };
 
@@ -62,12 +62,7 @@ export class Plans {
     verdict.runsUntilVet = RUNS_BETWEEN_VETS;
     if (now < verdict.vetAt) return;
     verdict.vetAt = now + verdict.intervalMs;
-    vet(session, request, (plan) => {
-      const holds = plan?.fingerprint === verdict.plan?.fingerprint;
-      verdict.intervalMs = holds
-        ? Math.min(2 * verdict.intervalMs, VET_INTERVAL_MS.longest)
-        : VET_INTERVAL_MS.first;
-      if (!holds) verdict.plan = plan;
-    });
+    verdict.intervalMs = Math.min(2 * verdict.intervalMs, VET_INTERVAL_MS.longest);
+    vet(session, request, (plan) => (verdict.plan = plan));
   }
 }

@@ -1,4 +1,5 @@
 import type pg from 'pg';
+import { copyField } from '../internals.js';
 
 export type Parser = (text: string) => unknown;
 type Row = Record<string, unknown>;
@@ -14,6 +15,11 @@ export class Shape {
     this.fields = fields;
     this.#names = fields.map((field) => field.name);
     this.#blank = Object.fromEntries(this.#names.map((name) => [name, null]));
+  }
+
+  /** Each result has its own, because callers edit them. */
+  copyFields(): pg.FieldDef[] {
+    return this.fields.map(copyField);
   }
 
   /** Looked up for each result: users may change a parser at any time. */

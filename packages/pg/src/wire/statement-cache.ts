@@ -28,26 +28,27 @@ export interface Prepared {
 export class StatementCache {
   /** Names to close with the next message, at no round trip of their own. */
   readonly toClose: string[] = [];
-  readonly #prepared = new Map<Plan, Prepared>();
+  readonly #prepared = new Map<string, Prepared>();
   #uses = 0;
 
   /** Gives `undefined` if there is no room. */
   use(plan: Plan): Prepared | undefined {
-    let prepared = this.#prepared.get(plan);
+    let prepared = this.#prepared.get(plan.text);
     this.#uses++;
-    if (prepared === undefined) {
+    if (prepared?.plan !== plan) {
+      if (prepared !== undefined) this.drop(prepared);
       if (this.#prepared.size >= CAPACITY && !this.#evictOne()) return undefined;
       const name = freshName();
       prepared = { plan, name, sentinelName: `${name}_s`, parsed: false, shape: undefined, lastUse: 0 };
-      this.#prepared.set(plan, prepared);
+      this.#prepared.set(plan.text, prepared);
     }
     prepared.lastUse = this.#uses;
     return prepared;
   }
 
   drop(prepared: Prepared): void {
-    if (this.#prepared.get(prepared.plan) !== prepared) return;
-    this.#prepared.delete(prepared.plan);
+    if (this.#prepared.get(prepared.plan.text) !== prepared) return;
+    this.#prepared.delete(prepared.plan.text);
     this.toClose.push(prepared.name);
     if (prepared.plan.sentinel !== undefined) this.toClose.push(prepared.sentinelName);
   }
