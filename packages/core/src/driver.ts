@@ -55,7 +55,7 @@ export interface Driver<C, H = C> {
   /** Lists the tables and views behind which the server runs code that may change the session. */
   survey?(connection: C): Promise<OpaqueRelation[]>;
   /** Makes the session like a new one. Any transaction has been rolled back before. */
-  reset?(connection: C, signal: AbortSignal): Promise<void>;
+  reset?(connection: C): Promise<void>;
   /** Asks whether the server refuses writes, as a replica or a demoted primary does. */
   isReadOnly?(connection: C, signal: AbortSignal): Promise<boolean>;
 }

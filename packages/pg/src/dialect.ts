@@ -15,7 +15,7 @@ export const dialect: Dialect = {
     scopedSetTransaction: true,
     sessionFunctions: words('set_config pg_advisory_lock pg_try_advisory_lock'),
     // Updating this view is a SET.
-    unsafeWords: ['pg_settings'],
+    unsafeNames: ['pg_settings'],
     harmlessFunctions: words(`
       age array_agg array_append array_length array_position array_remove array_to_json array_to_string
       bool_and bool_or btrim cardinality ceil char_length clock_timestamp current_database current_schema

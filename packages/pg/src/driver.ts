@@ -7,6 +7,7 @@ import { dialect } from './dialect.js';
 import { classify } from './errors.js';
 import { createHandle } from './handle.js';
 import { batch, query } from './query.js';
+import { reset } from './reset.js';
 import { Session } from './session.js';
 import { survey } from './survey.js';
 import { Plans } from './wire/plans.js';
@@ -48,7 +49,7 @@ export function createDriver(
     isDirty: (session) => session.changed,
     markClean: (session) => session.markClean(),
     survey,
-    reset: (session) => session.reset(),
+    reset,
     isReadOnly: async (session) => (await session.ask('show transaction_read_only')) === 'on',
   };
 }

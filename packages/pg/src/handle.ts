@@ -28,7 +28,7 @@ class Overrides {
     this.#borrow = borrow;
   }
 
-  readonly query = (...args: QueryArguments): unknown => {
+  query(...args: QueryArguments): unknown {
     const call = readQueryCall(args);
     if (isSubmittable(call.config)) return this.#submit(call.config, call.callback);
     if (this.#borrow.ended) return refuse(this.#borrow, [call.callback]);
@@ -42,16 +42,14 @@ class Overrides {
     const callback = call.callback && inCallerContext(call.callback);
     if (options === undefined)
       return callback ? this.#pass(args[0], call.values, callback) : this.#pass(...args);
-    const result = query(this.#session, request).catch(this.#rethrow);
+    const result = query(this.#session, request).catch((error: unknown) => {
+      this.#session.watcher?.failed(error);
+      return rethrowAtCaller(error);
+    });
     if (callback === undefined) return result;
     deliver(result, (value) => callback(null, value), callback);
     return undefined;
-  };
-
-  readonly #rethrow = (error: unknown): never => {
-    this.#session.watcher?.failed(error);
-    return rethrowAtCaller(error);
-  };
+  }
 
   get [BEHIND](): Handle[typeof BEHIND] {
     return { session: this.#session, borrow: this.#borrow };
@@ -63,15 +61,13 @@ class Overrides {
     return (this.#wire ??= guard(wire, this.#borrow, { overrides: { stream: guard(socket, this.#borrow) } }));
   }
 
-  get setTypeParser(): pg.Client['setTypeParser'] {
-    return (...args: unknown[]) => {
-      if (this.#borrow.ended) throw this.#borrow.refusal();
-      const { client, internals } = this.#session;
-      const { text, binary } = internals._types;
-      Object.assign(internals._types, { text: { ...text }, binary: { ...binary } });
-      this.#borrow.onEnd(() => Object.assign(internals._types, { text, binary }));
-      client.setTypeParser(...(args as Parameters<pg.Client['setTypeParser']>));
-    };
+  setTypeParser(...args: Parameters<pg.Client['setTypeParser']>): void {
+    if (this.#borrow.ended) throw this.#borrow.refusal();
+    const { client, internals } = this.#session;
+    const { text, binary } = internals._types;
+    Object.assign(internals._types, { text: { ...text }, binary: { ...binary } });
+    this.#borrow.onEnd(() => Object.assign(internals._types, { text, binary }));
+    client.setTypeParser(...args);
   }
 
   #pass(...args: unknown[]): unknown {

@@ -2,7 +2,7 @@ import type { BatchOutcome, QueryRequest, QueryResult } from '@pool/core';
 import type pg from 'pg';
 import { classify } from './errors.js';
 import { Result } from './internals.js';
-import { Reset, RESET_MESSAGE } from './reset.js';
+import { Reset } from './reset.js';
 import type { Session } from './session.js';
 import { Exchange, RAW_TEXT, Step, type RowOptions } from './wire/exchange.js';
 import type { Plan } from './wire/plans.js';
@@ -28,16 +28,16 @@ function send(
 ): void {
   const { client, internals, plans } = session;
   const { statement, values } = request;
-  if (!session.allowsExchanges) return sendPlain(session, request, done);
+  // Only pg's own query takes a text that may hold several statements.
+  const isSingle =
+    values?.length || statement.preparable || statement.kind === 'begin' || statement.kind === 'end';
+  if (!session.allowsExchanges || !isSingle) return sendPlain(session, request, done);
   const step = stepFor(session, request);
   // pg's query_timeout would take the reset's place out of the queue while its reply is still due.
   const mayTrail = statement.preparable && !internals.connectionParameters.query_timeout;
   // A stale plan is tried again after the reset, which must not then have undone the set-up.
   const withReset =
     request.resetFollows && mayTrail && !(session.wasSetUp && step.plan) && session.state() === 'idle';
-  const behindVetting = statement.preparable && internals._activeQuery instanceof Exchange;
-  if (!withReset && !behindVetting && step.plan === undefined && !values?.length)
-    return sendPlain(session, request, done);
 
   const exchange = new Exchange(session, [step], (error) => {
     // The reset went ahead of the second try.
@@ -47,12 +47,12 @@ function send(
     done(undefined, resultOf(session, step));
   });
   if (request.native === undefined) exchange.cancelsBefore = session.cancels;
-  if (withReset) exchange.trailer = RESET_MESSAGE;
+  const reset = withReset ? new Reset(session) : undefined;
+  exchange.trailer = reset?.takeMessage();
   client.query(exchange);
-  if (withReset && exchange.written) session.sentReset = client.query(new Reset(true));
+  if (reset !== undefined && exchange.written) session.sentReset = client.query(reset);
 }
 
-/** Through pg's own query, whose simple protocol takes several statements in one text. */
 function sendPlain(
   session: Session,
   request: QueryRequest,

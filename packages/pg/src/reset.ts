@@ -1,34 +1,93 @@
-import { ignore } from '@pool/core/adapter';
-import pg from 'pg';
+import { errorField, ignore } from '@pool/core/adapter';
 import { serialize } from 'pg-protocol';
-import { RAW_TEXT } from './wire/exchange.js';
+import type { Session } from './session.js';
+import { Exchange, Step } from './wire/exchange.js';
+import { freshName } from './wire/statement-cache.js';
 
-/**
- * DISCARD ALL without its DEALLOCATE, which would empty the statement cache and break pg's named
- * queries. The last statement finds out whether a borrower's PREPARE makes that necessary after all.
- */
-const RESET_SQL = `close all; set session authorization default; reset role; reset all; unlisten *;
-discard temp; discard sequences;
-select exists (select from pg_catalog.pg_prepared_statement() where from_sql), pg_catalog.pg_advisory_unlock_all()`;
+/** DISCARD ALL without its DEALLOCATE, which would empty the statement cache and break pg's named queries. */
+const DISCARD = `close all; set session authorization default; reset role; reset all; unlisten *;
+discard temp; discard sequences`;
+/** Finds out whether a borrower's PREPARE makes a DEALLOCATE necessary after all. */
+const FINISH = `select exists (select from pg_catalog.pg_prepared_statement() where from_sql),
+pg_catalog.pg_advisory_unlock_all()`;
+const FINISH_NAME = freshName();
 
-export const RESET_MESSAGE = serialize.query(RESET_SQL);
+const PLAIN = serialize.query(`${DISCARD}; ${FINISH}`);
+/** Planning the last statement is half of what a reset costs the server. */
+const PREPARED = serialize.query(`${DISCARD}; execute ${FINISH_NAME}`);
 
-/** A session reset in pg's query queue. One that was `written` behind a statement only awaits its reply. */
-export class Reset extends pg.Query {
-  readonly outcome: Promise<{ usersPrepared: boolean }>;
+/** A session reset in pg's query queue. It reads no more of the reply than it needs. */
+export class Reset {
+  /** Whether a borrower has left a prepared statement. */
+  readonly outcome: Promise<boolean>;
+  callback: (error: unknown) => void = ignore;
+  readonly #session: Session;
+  #message: Buffer | undefined;
+  #usersPrepared = false;
 
-  constructor(written: boolean) {
-    let finish: (error: Error | undefined, results: unknown) => void = ignore;
-    const outcome = new Promise<{ usersPrepared: boolean }>((resolve, reject) => {
-      finish = (error, results) => {
-        if (error) reject(error);
-        else resolve({ usersPrepared: (results as pg.QueryResult<[string]>[]).at(-1)?.rows[0]?.[0] === 't' });
-      };
+  constructor(session: Session) {
+    this.#session = session;
+    this.#message = session.resetIsPrepared ? PREPARED : PLAIN;
+    this.outcome = new Promise((resolve, reject) => {
+      this.callback = (error) => (error ? reject(error) : resolve(this.#usersPrepared));
     });
-    super({ text: RESET_SQL, ...RAW_TEXT }, finish);
-    this.outcome = outcome;
     // Nobody asks for the outcome if the connection is closed first.
-    outcome.catch(ignore);
-    if (written) this.submit = ignore;
+    this.outcome.catch(ignore);
   }
+
+  /** For writing it behind a statement. It then only awaits its reply. */
+  takeMessage(): Buffer | undefined {
+    const message = this.#message;
+    this.#message = undefined;
+    return message;
+  }
+
+  submit(): void {
+    const message = this.takeMessage();
+    if (message !== undefined && this.#session.socket.writable) this.#session.socket.write(message);
+  }
+
+  handleDataRow({ fields }: { fields: (string | null)[] }): void {
+    this.#usersPrepared = fields[0] === 't';
+  }
+
+  handleError(error: unknown): void {
+    this.callback(error);
+  }
+
+  handleReadyForQuery(): void {
+    this.callback(undefined);
+  }
+
+  readonly handleRowDescription = ignore;
+  readonly handleCommandComplete = ignore;
+}
+
+export async function reset(session: Session): Promise<void> {
+  const { client, sentReset } = session;
+  const send = () => {
+    const next = new Reset(session);
+    client.query(next);
+    return next;
+  };
+  session.sentReset = undefined;
+  const usersPrepared = await (sentReset ?? send()).outcome.catch((error: unknown) => {
+    if (errorField(error, 'code') !== '26000') throw error;
+    // A function has deallocated everything.
+    session.resetIsPrepared = false;
+    session.lostStatement = true;
+    return send().outcome;
+  });
+  if (usersPrepared || session.lostStatement) await client.query('deallocate all');
+  else if (!session.resetIsPrepared && session.cache?.inUse) await prepareFinish(session);
+  session.setUpBegins();
+}
+
+function prepareFinish(session: Session): Promise<void> {
+  const step = new Step('', undefined, undefined);
+  step.preface = serialize.parse({ name: FINISH_NAME, text: FINISH });
+  session.resetIsPrepared = true;
+  return new Promise((resolve, reject) => {
+    session.client.query(new Exchange(session, [step], (error) => (error ? reject(error) : resolve())));
+  });
 }

@@ -33,6 +33,7 @@ export class Session {
   binds = 0;
   /** A reset that left together with the last statement. */
   sentReset: Reset | undefined;
+  resetIsPrepared = false;
   watcher: ConnectionWatcher | undefined;
   /** The server's own address: a host name may lead to another machine next time. */
   address: string | undefined;
@@ -77,7 +78,7 @@ export class Session {
       if (text === 'DISCARD ALL' || text === 'DEALLOCATE ALL') this.#forgetStatements();
     });
     wire.prependListener('errorMessage', (error: pg.DatabaseError) => {
-      if (internals._activeQuery instanceof Exchange) return;
+      if (internals._activeQuery instanceof Exchange || internals._activeQuery instanceof Reset) return;
       if (error.code === '26000') this.changed = this.lostStatement = true;
       this.watcher?.failed(error);
     });
@@ -111,7 +112,7 @@ export class Session {
       if (classify(error) === 'lost') throw error;
     });
     if (Number(backend) === this.internals.processID) this.cache = new StatementCache();
-    this.#writtenBeforeSetUp = this.socket.bytesWritten;
+    this.setUpBegins();
   }
 
   watch(watcher: ConnectionWatcher): void {
@@ -156,12 +157,7 @@ export class Session {
       await new Promise<void>((resolve) => this.#onSettled.push(resolve));
   }
 
-  async reset(): Promise<void> {
-    const reset = this.sentReset ?? new Reset(false);
-    if (reset !== this.sentReset) this.client.query(reset);
-    this.sentReset = undefined;
-    const { usersPrepared } = await reset.outcome;
-    if (usersPrepared || this.lostStatement) await this.client.query('deallocate all');
+  setUpBegins(): void {
     this.#writtenBeforeSetUp = this.socket.bytesWritten;
   }
 
@@ -171,7 +167,7 @@ export class Session {
   }
 
   #forgetStatements(): void {
-    this.lostStatement = false;
+    this.lostStatement = this.resetIsPrepared = false;
     this.wire.parsedStatements = {};
     this.cache?.clear();
   }

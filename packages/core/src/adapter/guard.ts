@@ -4,7 +4,7 @@ import type { Borrow } from '../driver.js';
 type Method = (...args: unknown[]) => unknown;
 
 export interface GuardRules {
-  /** Members that replace the connection's own. Each must check `borrow.ended` itself. */
+  /** Members that replace the connection's own; a class instance is the cheapest. Each must check `borrow.ended` itself. */
   readonly overrides?: object;
   /** Methods that send nothing and change nothing. They work even after the borrow. */
   readonly inert?: ReadonlySet<PropertyKey>;
@@ -58,8 +58,10 @@ class GuardTraps implements ProxyHandler<object> {
   get(written: object, key: PropertyKey, handle: unknown): unknown {
     if (Object.hasOwn(written, key)) return Reflect.get(written, key, handle);
     const { overrides } = this.#rules;
-    if (overrides !== undefined && key in overrides && !(key in Object.prototype))
-      return Reflect.get(overrides, key);
+    if (overrides !== undefined && key in overrides && !(key in Object.prototype)) {
+      const member: unknown = Reflect.get(overrides, key);
+      return typeof member === 'function' ? member.bind(overrides) : member;
+    }
     const value: unknown = Reflect.get(this.#connection, key);
     if (typeof value !== 'function' || key === 'constructor' || Object.hasOwn(this.#connection, key))
       return value;

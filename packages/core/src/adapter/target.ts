@@ -70,6 +70,8 @@ export function cleanUrl(driver: string, text: string, schemes: readonly string[
     throw invalid(`has a % that starts no valid escape. ${encode}`);
   }
   if (/&[\w.-]+=/.test(url.pathname)) throw invalid('has & where its parameters should start with ?.');
+  if (/[?&]password=[^&]*&[^&=]+(&|$)/.test(url.search))
+    throw invalid('is ambiguous. Percent-encode any & in the password.');
   url.pathname = url.pathname.replace(/(?<=.)\/$/, '');
   for (const key of url.searchParams.keys()) {
     if (new Set(url.searchParams.getAll(key)).size > 1)

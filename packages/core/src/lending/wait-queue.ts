@@ -14,31 +14,31 @@ export interface Expiry {
 export class WaitQueue {
   size = 0;
   first: Waiter | undefined = undefined;
-  #last: Waiter | undefined = undefined;
+  private last: Waiter | undefined = undefined;
   /** No waiter ahead of this one is under the queue's timeout. */
-  #nextToExpire: Waiter | undefined = undefined;
+  private nextToExpire: Waiter | undefined = undefined;
   /** Left running when its waiter is served, so that a moving queue sets no timers. */
-  #deadline: Deadline | undefined = undefined;
-  readonly #clock: Clock;
-  readonly #expiry: Expiry;
+  private deadline: Deadline | undefined = undefined;
+  private readonly clock: Clock;
+  private readonly expiry: Expiry;
 
   constructor(clock: Clock, expiry: Expiry) {
-    this.#clock = clock;
-    this.#expiry = expiry;
+    this.clock = clock;
+    this.expiry = expiry;
   }
 
   push(waiter: Waiter): void {
-    this.#link(waiter, this.#last, undefined);
-    this.#nextToExpire ??= waiter;
-    if (this.#deadline === undefined) this.#arm();
+    this.link(waiter, this.last, undefined);
+    this.nextToExpire ??= waiter;
+    if (this.deadline === undefined) this.arm();
   }
 
   /** Puts back waiters that had been first, behind only those that were put back and are older still. */
   restore(waiters: readonly Waiter[]): void {
     let next = this.first;
     while (next?.request?.alone && next.since <= (waiters[0]?.since ?? 0)) next = next.next;
-    for (const waiter of waiters) this.#link(waiter, next === undefined ? this.#last : next.previous, next);
-    this.#nextToExpire = this.first;
+    for (const waiter of waiters) this.link(waiter, next === undefined ? this.last : next.previous, next);
+    this.nextToExpire = this.first;
     this.rearm();
   }
 
@@ -46,9 +46,9 @@ export class WaitQueue {
     const { previous, next } = waiter;
     if (previous === undefined) this.first = next;
     else previous.next = next;
-    if (next === undefined) this.#last = previous;
+    if (next === undefined) this.last = previous;
     else next.previous = previous;
-    if (this.#nextToExpire === waiter) this.#nextToExpire = next;
+    if (this.nextToExpire === waiter) this.nextToExpire = next;
     waiter.queue = waiter.previous = waiter.next = undefined;
     this.size--;
   }
@@ -60,43 +60,43 @@ export class WaitQueue {
 
   /** Applies a changed timeout to those who already wait. */
   rearm(): void {
-    this.#deadline?.cancel();
-    this.#arm();
+    this.deadline?.cancel();
+    this.arm();
   }
 
-  #link(waiter: Waiter, previous: Waiter | undefined, next: Waiter | undefined): void {
+  private link(waiter: Waiter, previous: Waiter | undefined, next: Waiter | undefined): void {
     waiter.queue = this;
     waiter.previous = previous;
     waiter.next = next;
     if (previous === undefined) this.first = waiter;
     else previous.next = waiter;
-    if (next === undefined) this.#last = waiter;
+    if (next === undefined) this.last = waiter;
     else next.previous = waiter;
     this.size++;
   }
 
-  #oldestTimed(): Waiter | undefined {
-    while (this.#nextToExpire !== undefined && this.#expiry.exempts(this.#nextToExpire)) {
-      this.#nextToExpire = this.#nextToExpire.next;
+  private oldestTimed(): Waiter | undefined {
+    while (this.nextToExpire !== undefined && this.expiry.exempts(this.nextToExpire)) {
+      this.nextToExpire = this.nextToExpire.next;
     }
-    return this.#nextToExpire;
+    return this.nextToExpire;
   }
 
-  #arm(): void {
-    const oldest = this.#oldestTimed();
-    const timeoutMs = this.#expiry.timeoutMs();
-    this.#deadline =
-      oldest && new Deadline(this.#clock, oldest.since + timeoutMs, () => this.#expire(), timeoutMs);
+  private arm(): void {
+    const oldest = this.oldestTimed();
+    const timeoutMs = this.expiry.timeoutMs();
+    this.deadline =
+      oldest && new Deadline(this.clock, oldest.since + timeoutMs, () => this.expire(), timeoutMs);
   }
 
-  #expire(): void {
-    const now = this.#clock.now();
-    const timeoutMs = this.#expiry.timeoutMs();
+  private expire(): void {
+    const now = this.clock.now();
+    const timeoutMs = this.expiry.timeoutMs();
     let errorFor: ((waiter: Waiter) => Error) | undefined;
-    for (let waiter; (waiter = this.#oldestTimed()) && waiter.since + timeoutMs <= now;) {
-      errorFor ??= this.#expiry.errors();
+    for (let waiter; (waiter = this.oldestTimed()) && waiter.since + timeoutMs <= now;) {
+      errorFor ??= this.expiry.errors();
       waiter.interrupt(errorFor(waiter));
     }
-    this.#arm();
+    this.arm();
   }
 }

@@ -17,28 +17,36 @@ export class Waiter extends PendingCall {
   queue: WaitQueue | undefined = undefined;
   previous: Waiter | undefined = undefined;
   next: Waiter | undefined = undefined;
-  since = NaN;
+  since: number;
   /** The caller's own limit, which starts after the gate. */
   timeoutMs: number | undefined = undefined;
-  holder: Holder = 'lease';
+  readonly holder: Holder;
   request: Request | undefined = undefined;
   callSite: CallSite | undefined = undefined;
   onWaitEnd: WaitEnd | undefined = undefined;
   settled = false;
-  readonly #engine: Engine;
-  readonly #resolve: (grant: Grant) => void;
-  readonly #reject: (reason: unknown) => void;
+  private readonly engine: Engine;
+  private readonly resolve: (grant: Grant) => void;
+  private readonly reject: (reason: unknown) => void;
 
-  constructor(engine: Engine, resolve: (grant: Grant) => void, reject: (reason: unknown) => void) {
+  constructor(
+    engine: Engine,
+    resolve: (grant: Grant) => void,
+    reject: (reason: unknown) => void,
+    since: number,
+    holder: Holder,
+  ) {
     super();
-    this.#engine = engine;
-    this.#resolve = resolve;
-    this.#reject = reject;
+    this.since = since;
+    this.holder = holder;
+    this.engine = engine;
+    this.resolve = resolve;
+    this.reject = reject;
   }
 
   /** Leaves the queue and records the wait. */
   endWait(now: number, error?: unknown): void {
-    const { counters } = this.#engine;
+    const { counters } = this.engine;
     const waitedMs = now - this.since;
     this.queue?.remove(this);
     counters.waits++;
@@ -50,18 +58,18 @@ export class Waiter extends PendingCall {
   grant(grant: Grant): void {
     this.settled = true;
     this.stopWatching();
-    this.#resolve(grant);
+    this.resolve(grant);
   }
 
   interrupt(reason: unknown): void {
-    if (this.queue !== undefined) this.endWait(this.#engine.clock.recent(), reason);
+    if (this.queue !== undefined) this.endWait(this.engine.clock.recent(), reason);
     this.settled = true;
     this.stopWatching();
-    this.#reject(reason);
+    this.reject(reason);
   }
 
   protected timeOut(): void {
-    const engine = this.#engine;
+    const engine = this.engine;
     this.interrupt(
       this.queue === undefined ? engine.queryTimedOut() : acquireTimeout(engine, this, diagnose(engine)),
     );

@@ -98,6 +98,8 @@ export class Batcher {
       pace.ranTogether(requests, start);
       entry.aliveAt = clock.recent();
       outcome.forEach((result, at) => members[at]?.grant(result));
+      // Callers that come straight back then leave together again, and not the first of them alone.
+      await new Promise((resolve) => process.nextTick(resolve));
     } else {
       this.#runAlone(
         batch,

@@ -48,7 +48,7 @@ export class Classifier {
       ...(syntax.harmlessFunctions ?? []),
     ]);
     this.#unbatchableCalls = new Set(syntax.unbatchableFunctions);
-    this.#unsafeWords = new Set([':=', ...(syntax.unsafeWords ?? [])]);
+    this.#unsafeWords = new Set([':=', ...(syntax.unsafeWords ?? []), ...(syntax.unsafeNames ?? [])]);
   }
 
   classify(text: string): StatementTraits {

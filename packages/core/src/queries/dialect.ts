@@ -22,6 +22,8 @@ export interface Syntax {
   readonly unbatchableFunctions?: readonly string[];
   /** Functions that are called only to change the session. A drop-in warns when a reset undoes such a call. */
   readonly sessionFunctions?: readonly string[];
+  /** Like `unsafeWords`, but they count in quotes too. */
+  readonly unsafeNames?: readonly string[];
   /** Words that, anywhere in a statement, mean that it may change the session. */
   readonly unsafeWords?: readonly string[];
 }

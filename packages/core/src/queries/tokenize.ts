@@ -76,7 +76,7 @@ export function tokenize(text: string, syntax: Syntax): string[] | undefined {
       tokens.push(token);
     else if (isAmbiguous(match)) return undefined;
     else if (match[Group.Comment] !== undefined) continue;
-    else if (match[Group.Name] !== undefined && syntax.unsafeWords?.includes(token.slice(1, -1)))
+    else if (match[Group.Name] !== undefined && syntax.unsafeNames?.includes(token.slice(1, -1)))
       return undefined;
     else if (token.startsWith('"') || match[Group.Name] !== undefined) tokens.push(QUOTED_NAME);
     else tokens.push(/\b(?:now|today|tomorrow|yesterday)\b/i.test(token) ? TIME_LITERAL : LITERAL);

@@ -31,19 +31,19 @@ const SLEEP_MS = 1000;
 /** Reading the time is a third of an acquire + release cycle, so the release reuses the acquire's reading. */
 class SystemClock implements Clock {
   wokeAt = -Infinity;
-  #reading = monotonicNow();
-  #fresh = false;
-  #wallOffset = wallNow() - this.#reading;
-  #expiry: NodeJS.Timeout | undefined;
+  private reading = monotonicNow();
+  private fresh = false;
+  private wallOffset = wallNow() - this.reading;
+  private expiry: NodeJS.Timeout | undefined;
 
   now(): number {
-    const now = (this.#reading = monotonicNow());
-    if (!this.#fresh) this.#renew(now);
+    const now = (this.reading = monotonicNow());
+    if (!this.fresh) this.renew(now);
     return now;
   }
 
   recent(): number {
-    return this.#fresh ? this.#reading : this.now();
+    return this.fresh ? this.reading : this.now();
   }
 
   after(delayMs: number, callback: () => void, keepsProcessAlive = false): Timer {
@@ -60,15 +60,15 @@ class SystemClock implements Clock {
     return Math.random();
   }
 
-  #renew(now: number): void {
-    this.#fresh = true;
+  private renew(now: number): void {
+    this.fresh = true;
     detached(() => {
-      this.#expiry = this.#expiry?.refresh() ?? setTimeout(() => (this.#fresh = false), 1).unref();
+      this.expiry = this.expiry?.refresh() ?? setTimeout(() => (this.fresh = false), 1).unref();
     });
     // A wall clock that was set forward looks the same, and costs only a probe per connection.
     const wallOffset = wallNow() - now;
-    if (wallOffset - this.#wallOffset > SLEEP_MS) this.wokeAt = now;
-    this.#wallOffset = wallOffset;
+    if (wallOffset - this.wallOffset > SLEEP_MS) this.wokeAt = now;
+    this.wallOffset = wallOffset;
   }
 }
 

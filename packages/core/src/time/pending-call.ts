@@ -10,8 +10,8 @@ function abortCalls(this: AbortSignal): void {
 
 /** A caller's call that its signal or its own deadline can cut short. */
 export abstract class PendingCall {
-  #signals: readonly AbortSignal[] | undefined;
-  #deadline: Deadline | undefined;
+  private signals: readonly AbortSignal[] | undefined = undefined;
+  private deadline: Deadline | undefined = undefined;
 
   /** Rejects the caller, and withdraws or cancels the work. */
   abstract interrupt(reason: unknown): void;
@@ -19,7 +19,7 @@ export abstract class PendingCall {
   protected abstract timeOut(): void;
 
   watchSignals(signals: readonly AbortSignal[]): void {
-    this.#signals = signals;
+    this.signals = signals;
     for (const signal of signals) {
       let calls = callsBySignal.get(signal);
       if (calls === undefined) callsBySignal.set(signal, (calls = new Set()));
@@ -29,13 +29,13 @@ export abstract class PendingCall {
   }
 
   watchDeadline(clock: Clock, dueAt: number): void {
-    this.#deadline = new Deadline(clock, dueAt, () => this.timeOut());
+    this.deadline = new Deadline(clock, dueAt, () => this.timeOut());
   }
 
   protected stopWatching(): void {
-    this.#deadline?.cancel();
-    if (this.#signals === undefined) return;
-    for (const signal of this.#signals) {
+    this.deadline?.cancel();
+    if (this.signals === undefined) return;
+    for (const signal of this.signals) {
       const calls = callsBySignal.get(signal);
       if (calls?.delete(this) && calls.size === 0) signal.removeEventListener('abort', abortCalls);
     }

@@ -86,7 +86,7 @@ export class Recycler {
       await query(entry.connection, new Request(engine, dialect.rollback));
     }
     if (this.#needsReset(entry, session)) {
-      await driver.reset?.(entry.connection, controller.signal);
+      await driver.reset?.(entry.connection);
       engine.counters.resets++;
       engine.events.emit('reset', { connectionId: entry.id });
       if (session.onlyChangedSession) this.#warnOfUndoneSetUp();

@@ -84,6 +84,7 @@ export class Exchange implements ActiveQuery {
     // Inside a transaction a stale statement would abort it, and could not be sent again.
     const usable = this.fellBack || client.getTransactionStatus() !== 'I' ? undefined : cache;
     const messages: Buffer[] = [];
+    let simple = false;
     const closed = cache?.toClose.length ?? 0;
     if (closed > 0) cache?.toClose.forEach((name) => messages.push(serialize.close({ type: 'S', name })));
     try {
@@ -92,6 +93,13 @@ export class Exchange implements ActiveQuery {
       for (const step of this.#steps) {
         const prepared = (step.prepared = step.plan && usable?.use(step.plan));
         if (step.preface !== undefined) messages.push(step.preface);
+        if (closed === 0 && this.#steps.length === 1 && !prepared && !step.preface && !step.values?.length) {
+          // As in pg, a bare text goes in the simple protocol, which needs no Sync.
+          step.shape = undefined;
+          messages.push(serialize.query(step.text));
+          simple = true;
+          break;
+        }
         if (!prepared?.parsed) messages.push(...parse(step));
         if (prepared?.plan.sentinel !== undefined && !guarded?.has(prepared)) {
           (guarded ??= new Set()).add(prepared);
@@ -112,7 +120,7 @@ export class Exchange implements ActiveQuery {
     this.at = 0;
     this.written = true;
     if (closed > 0) cache?.toClose.splice(0, closed);
-    messages.push(SYNC);
+    if (!simple) messages.push(SYNC);
     if (this.trailer !== undefined && !this.fellBack) messages.push(this.trailer);
     if (socket.writable) socket.write(Buffer.concat(messages));
     return undefined;

@@ -31,6 +31,10 @@ export class StatementCache {
   readonly #prepared = new Map<string, Prepared>();
   #uses = 0;
 
+  get inUse(): boolean {
+    return this.#prepared.size > 0;
+  }
+
   /** Gives `undefined` if there is no room. */
   use(plan: Plan): Prepared | undefined {
     let prepared = this.#prepared.get(plan.text);
