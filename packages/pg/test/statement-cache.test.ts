@@ -103,7 +103,7 @@ describe('a prepared statement gives what a plain one would', () => {
       const text = 'select name from items where id = $1';
       await warm(pool, text, [7]);
       await pool.query("select set_config('app.x', '1', false)");
-    await pool.query(wipe);
+      await pool.query(wipe);
       expect(await value(pool, text, [8])).toBe('item 8');
       expect(pool.stats().evicted).toBe(0);
     },
