@@ -82,7 +82,12 @@ export class Calls {
       ? this.#session.wire.onlyInTransaction(add, () => this.#borrow.afterRollback(request))
       : add();
     if (!statement.harmless) this.#session.epoch++;
-    if (command.onResult === undefined) this.#session.follow(command);
+    if (command.onResult !== undefined) return command;
+    this.#session.follow(command);
+    this.#borrow.onEnd(() => {
+      // Rows that nobody reads any more are not worth waiting for.
+      if (statement.kind === 'read' && this.#session.isUnheard(command)) this.#borrow.discard();
+    });
     return command;
   }
 

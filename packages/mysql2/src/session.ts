@@ -135,6 +135,11 @@ export class Session {
     if (this.state() === 'dead') process.nextTick(() => this.#failEmitters(this.#loss ?? connectionLost()));
   }
 
+  /** Whether a followed command is still running with nobody to take its rows. */
+  isUnheard(command: Command): boolean {
+    return this.#emitters.has(command) && command.listenerCount('result') === 0;
+  }
+
   async close(): Promise<void> {
     const { stream } = this.#wire;
     if (this.state() === 'dead') {

@@ -2,6 +2,9 @@
 import type { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
 import pg from 'pg';
+import { DatabaseError } from 'pg-protocol';
+import { Parser } from 'pg-protocol/dist/parser.js';
+import { decodeRow } from './wire/row-decoder.js';
 
 /** pg's protocol connection. */
 export interface Wire extends EventEmitter {
@@ -9,6 +12,8 @@ export interface Wire extends EventEmitter {
   /** The statements that users have named, which pg believes the server to have. */
   parsedStatements: Record<string, string>;
   connect(portOrPath: number | string, host?: string): void;
+  readonly _emitMessage: boolean;
+  attachListeners(stream: Socket): void;
   requestSsl(): void;
   cancel(processID: number, secretKey: number): void;
   sendCopyFail(message: string): void;
@@ -79,4 +84,37 @@ export function copyField(field: pg.FieldDef): pg.FieldDef {
   const Field = field.constructor as new (...members: unknown[]) => pg.FieldDef;
   const { name, tableID, columnID, dataTypeID, dataTypeSize, dataTypeModifier, format } = field;
   return new Field(name, tableID, columnID, dataTypeID, dataTypeSize, dataTypeModifier, format);
+}
+
+interface Message {
+  name: string;
+  length: number;
+  fields?: unknown;
+}
+
+const DATA_ROW = 0x44;
+const OpenParser = Parser as unknown as new () => {
+  parse(chunk: Buffer, callback: (message: Message) => void): void;
+  handlePacket(offset: number, code: number, length: number, bytes: Buffer): Message;
+};
+
+class RowParser extends OpenParser {
+  override handlePacket(offset: number, code: number, length: number, bytes: Buffer): Message {
+    const fields = code === DATA_ROW ? decodeRow(bytes, offset, offset + length - 4) : undefined;
+    return fields ? { length, fields, name: 'dataRow' } : super.handlePacket(offset, code, length, bytes);
+  }
+}
+
+/** Gives a connection pg's own parser with a quicker way to read rows. Call it before connecting. */
+export function speedUpRows(wire: Wire): void {
+  // With a second copy of pg-protocol, errors would not be instances of pg.DatabaseError.
+  if (DatabaseError !== pg.DatabaseError) return;
+  wire.attachListeners = (stream) => {
+    const parser = new RowParser();
+    const emit = (message: Message) => {
+      if (wire._emitMessage) wire.emit('message', message);
+      wire.emit(message.name === 'error' ? 'errorMessage' : message.name, message);
+    };
+    stream.on('data', (chunk: Buffer) => parser.parse(chunk, emit));
+  };
 }

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import pg from 'pg';
 import type { SessionConfig } from './config.js';
 import { classify } from './errors.js';
-import { internalsOf, wakeCursors, type ClientInternals, type Wire } from './internals.js';
+import { internalsOf, speedUpRows, wakeCursors, type ClientInternals, type Wire } from './internals.js';
 import { Reset } from './reset.js';
 import { Exchange, RAW_TEXT } from './wire/exchange.js';
 import type { Plans } from './wire/plans.js';
@@ -64,6 +64,7 @@ export class Session {
     const wire = (this.wire = internals.connection);
     this.config = config;
     this.plans = plans;
+    speedUpRows(wire);
 
     // These stay for good: an `error` event without a listener ends the process.
     client.on('error', (error) => this.#lose(error));

@@ -23,7 +23,7 @@ it('pg still has the private members that the adapter uses', async () => {
   expect([typeof internals.secretKey, typeof internals.unref]).toEqual(['number', 'function']);
   expect(wire).toBeInstanceOf(Connection);
   expect(wire.stream).toBeInstanceOf(Socket);
-  for (const method of ['connect', 'requestSsl', 'cancel', 'sendCopyFail'])
+  for (const method of ['connect', 'attachListeners', 'requestSsl', 'cancel', 'sendCopyFail'])
     expect(wire[method]).toBeTypeOf('function');
 
   const heard = [];

@@ -2,6 +2,7 @@ import { adminQuery, sharedDatabase } from '@pool/testbed';
 import { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import pg from 'pg';
 import copyStreams from 'pg-copy-streams';
 import Cursor from 'pg-cursor';
 import QueryStream from 'pg-query-stream';
@@ -173,4 +174,28 @@ describe('code that a plain statement runs unseen', () => {
     await pool.query('select 1');
     expect(pool.stats().resets).toBe(resets);
   });
+});
+
+it('reads the same values as pg, whatever their size and alphabet', async () => {
+  const texts = [
+    null,
+    '',
+    'a',
+    'é',
+    '\u{1F600}',
+    'x'.repeat(127),
+    'x'.repeat(128),
+    'é'.repeat(130),
+    'y'.repeat(300),
+    'z'.repeat(70_000),
+  ];
+  const pool = open(url, { max: 1 });
+  for (const first of texts) {
+    const { rows } = await pool.query(
+      'select $1::text as first, other, 7 as n from unnest($2::text[]) other',
+      [first, texts],
+    );
+    expect(rows).toEqual(texts.map((other) => ({ first, other, n: 7 })));
+  }
+  await expect(pool.query('selec')).rejects.toBeInstanceOf(pg.DatabaseError);
 });

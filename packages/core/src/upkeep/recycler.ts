@@ -21,21 +21,24 @@ export class Recycler {
     if (session.changedSchema) this.#engine.survey.schemaChanged();
     if (entry.isClosed()) return;
     this.#engine.bag.reserve(entry);
-    if (session.isWorking()) void this.#drain(entry, session);
-    else this.#clean(entry, session);
+    if (!session.isWorking()) this.#clean(entry, session);
+    else if (this.#letsFinish(entry, session)) void this.#drain(entry, session);
+    else this.#engine.closer.close(entry, 'released-busy');
+  }
+
+  /** Decides on work that is still running. A write that was left behind finishes, but costs its connection. */
+  #letsFinish(entry: Entry, session: Session): boolean {
+    if (session.state() === 'streaming') return false;
+    // Programs written for stock pools release before the answer, and still expect it.
+    const answerIsAwaited =
+      this.#engine.dropIn !== undefined && entry.holder !== 'query' && entry.evictReason === undefined;
+    if (answerIsAwaited || session.runner.interrupted) return true;
+    entry.evictReason ??= 'released-busy';
+    return session.mustFinish;
   }
 
   async #drain(entry: Entry, session: Session): Promise<void> {
-    const { closer, dropIn } = this.#engine;
-    if (session.state() === 'streaming') return closer.close(entry, 'released-busy');
-    // Programs written for stock pools release before the answer, and still expect it.
-    const answerIsAwaited =
-      dropIn !== undefined && entry.holder !== 'query' && entry.evictReason === undefined;
-    // Nor was a statement that is already being cancelled left running by mistake.
-    if (!answerIsAwaited && !session.runner.interrupted) {
-      if (!session.mustFinish) return closer.close(entry, 'released-busy');
-      entry.evictReason ??= 'released-busy';
-    }
+    const { closer } = this.#engine;
     this.draining++;
     try {
       await session.settled();
