@@ -7,6 +7,8 @@ export function libraryBuild(entry) {
     clean: true,
     // Entries of one package share their classes, in CommonJS too.
     splitting: true,
+    // Has Rollup write the CommonJS. Otherwise each `?.` and `??` in it becomes a slow helper call.
+    treeshake: true,
     removeNodeProtocol: false,
     dts: {
       banner: '/// <reference lib="esnext.disposable" />',

@@ -1,3 +1,4 @@
+import type { Engine } from '../engine.js';
 import type { EvictReason } from '../events.js';
 import type { Session } from '../queries/session.js';
 
@@ -13,6 +14,7 @@ export const SHORTEST_JITTER_FACTOR = 1 - MAX_JITTER;
 
 /** One physical connection and what the pool knows of it. */
 export class Entry {
+  readonly engine: Engine;
   readonly id: number;
   readonly connection: unknown;
   /** Shortens lifetime and keepalive period, so that connections born together are not due together. */
@@ -42,10 +44,11 @@ export class Entry {
   /** When the connection last gave a sign of life; -Infinity makes it suspect. */
   aliveAt = NaN;
 
-  constructor(id: number, connection: unknown, random: number) {
+  constructor(engine: Engine, id: number, connection: unknown) {
+    this.engine = engine;
     this.id = id;
     this.connection = connection;
-    this.jitterFactor = 1 - MAX_JITTER * random;
+    this.jitterFactor = 1 - MAX_JITTER * engine.clock.random();
   }
 
   /** A method, because the answer changes across awaits. */

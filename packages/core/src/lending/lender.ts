@@ -160,7 +160,7 @@ export class Lender {
     entry.callSite = callSite;
     entry.askedAt = askedAt;
     engine.counters.acquired++;
-    return new PooledLease(engine, entry);
+    return new PooledLease(entry);
   }
 
   markLent(entry: Entry, now: number, holder: Holder): void {

@@ -1,5 +1,4 @@
 import type { QueryResult } from '../driver.js';
-import type { Engine } from '../engine.js';
 import type { Lease, Queryable } from '../lease.js';
 import type { TransactionOptions } from '../options.js';
 import { SessionScope } from '../queries/scope.js';
@@ -8,25 +7,24 @@ import type { Entry } from './entry.js';
 
 /** A new object for every borrow, so that a stale holder cannot touch the next one. */
 export class PooledLease implements Lease {
-  readonly #engine: Engine;
+  /** The one `#` member, because each costs time: it keeps the connection's secrets out of `inspect`. */
   readonly #entry: Entry;
-  readonly #turn: number;
+  private readonly turn: number;
 
-  constructor(engine: Engine, entry: Entry) {
-    this.#engine = engine;
+  constructor(entry: Entry) {
     this.#entry = entry;
-    this.#turn = entry.turn;
+    this.turn = entry.turn;
   }
 
   /** Made on first use, so that a bare acquire + release allocates nothing else. */
   get session(): Session {
     const entry = this.#entry;
-    if (entry.turn !== this.#turn) throw this.#engine.leaseEnded(entry);
-    return (entry.session ??= new Session(this.#engine, entry));
+    if (entry.turn !== this.turn) throw entry.engine.leaseEnded(entry);
+    return (entry.session ??= new Session(entry.engine, entry));
   }
 
   get connection(): unknown {
-    const bare = this.#engine.lendsBare && this.#entry.turn === this.#turn;
+    const bare = this.#entry.engine.lendsBare && this.#entry.turn === this.turn;
     return bare ? this.#entry.connection : this.session.handle;
   }
 
@@ -39,11 +37,12 @@ export class PooledLease implements Lease {
   }
 
   release(): void {
-    if (this.#entry.turn === this.#turn) this.#engine.lender.release(this.#entry);
+    const entry = this.#entry;
+    if (entry.turn === this.turn) entry.engine.lender.release(entry);
   }
 
   evict(): void {
-    if (this.#entry.turn === this.#turn) this.#entry.evictReason ??= 'requested';
+    if (this.#entry.turn === this.turn) this.#entry.evictReason ??= 'requested';
     this.release();
   }
 

@@ -61,7 +61,7 @@ export class ConnectAttempt {
     const { signal } = this.#controller;
     let entry: Entry | undefined;
     try {
-      entry = new Entry(id, await this.#connect(signal), engine.clock.random());
+      entry = new Entry(engine, id, await this.#connect(signal));
       engine.faults.watch(entry);
       engine.driver.unref?.(entry.connection);
       signal.throwIfAborted();
