@@ -169,6 +169,14 @@ const PROGRAMS = {
     }
     return [seen.map(({ n }) => n), new Set(seen.map(({ pid }) => pid)).size];
   },
+  async 'a slot that is free again after query_timeout'(make) {
+    const pool = make({ max: 1, query_timeout: 1000, connectionTimeoutMillis: 5000 });
+    const write = await failure(
+      pool.query("insert into things select 1, 'x' from pg_sleep(20) on conflict do nothing"),
+    );
+    const read = await failure(pool.query({ text: 'select pg_sleep(20)', query_timeout: 100 }));
+    return [write, read, await value(pool, 'select 1')];
+  },
   async 'calls through a Proxy'(make) {
     const pool = make();
     const lazy = new Proxy({}, { get: (_, key) => pool[key] });

@@ -1,4 +1,5 @@
 import type { Engine } from '../engine.js';
+import { ignore } from '../errors.js';
 import type { EvictReason } from '../events.js';
 import type { AcquireOptions } from '../options.js';
 import type { Request } from '../queries/request.js';
@@ -21,7 +22,7 @@ function capture(resolve: typeof resolveCaptured, reject: typeof rejectCaptured)
  * starts what is needed, and the first waiter takes whichever connection is ready first. So one
  * deadline and one abort check, both on the waiter, cover every phase.
  *
- * The classes on this path use `private` and not `#`, which costs a seventh of a borrow on Node 20.
+ * The classes on this path use `private` and not `#`, which is measurably slower on Node 20.
  */
 export class Lender {
   readonly queue: WaitQueue;
@@ -77,6 +78,8 @@ export class Lender {
     }
     const promise = new Promise(capture);
     const waiter = new Waiter(engine, resolveCaptured, rejectCaptured, now, holder);
+    // Kept, they would retain this caller's async context.
+    resolveCaptured = rejectCaptured = ignore;
     waiter.request = request;
     waiter.callSite = callSite;
     waiter.timeoutMs = options?.timeoutMs;

@@ -22,8 +22,8 @@ export async function queryOnce(engine: Engine, request: Request): Promise<Query
 
   const lease = await lender.acquire(options, undefined, request);
   if (!(lease instanceof PooledLease)) return lease;
+  const { session } = lease;
   try {
-    const { session } = lease;
     const { askedAt, lentAt } = session.entry;
     const limits = limitsAfterWait(engine, options, askedAt);
     const start = statement.kind === 'read' ? pace.start(lentAt) : undefined;
@@ -36,6 +36,10 @@ export async function queryOnce(engine: Engine, request: Request): Promise<Query
       'POOL_SESSION_STATEMENT',
       `this statement left a transaction open, which was rolled back. ${USE_INSTEAD}`,
     );
+  } catch (error) {
+    // After a driver's own timeout the statement still runs, though its caller has been told that it failed.
+    session.mustFinish = false;
+    throw error;
   } finally {
     lease.release();
   }

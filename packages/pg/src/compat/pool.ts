@@ -174,6 +174,8 @@ export class Pool extends pg.Pool {
         'pool.query left a transaction open, which was rolled back. Use pool.connect().',
       );
     } catch (error) {
+      // After query_timeout the statement still runs, and nobody waits for it.
+      if ((client as unknown as Handle)[BEHIND].session.state() === 'busy') client.release(true);
       return rethrowAtCaller(error);
     } finally {
       client.release();
