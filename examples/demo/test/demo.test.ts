@@ -41,7 +41,8 @@ test.concurrent('exits with 1 when a caller is lost', async ({ expect }) => {
   const url = Object.assign(new URL(server.url), { port: network.port }).href;
   const { code, stdout } = await runDemo(
     url,
-    (output) => output.includes('4 callers join') && network.loseNextReply(),
+    // Once the pool is full: a reply that is lost during a connect costs no caller.
+    (output) => output.includes('36 callers join') && network.loseNextReply(),
   );
   expect(stdout).toMatch(/ [1-9]\d* lost\./);
   expect(code).toBe(1);
