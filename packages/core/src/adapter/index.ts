@@ -3,6 +3,7 @@ export { errorField, ignore } from '../errors.js';
 export { standardDialect } from '../queries/dialect.js';
 export { words } from '../queries/vocabulary.js';
 export { detached, inCallerContext } from '../time/context.js';
+export { listenersDone, untilQuiet } from './connect-listeners.js';
 export { createDropIn, type DropIn, type DropInOptions } from './drop-in.js';
 export { deliver } from './deliver.js';
 export { SetUpLog } from './set-up-log.js';

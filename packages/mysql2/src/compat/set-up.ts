@@ -1,14 +1,10 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
-import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { Borrow, Statement } from '@pool/core';
-import { ignore, SetUpLog } from '@pool/core/adapter';
+import { ignore, listenersDone, SetUpLog, untilQuiet } from '@pool/core/adapter';
 import type { PoolConnection } from 'mysql2';
 import { callbackHandle } from '../handle.js';
 import { isCommand, optionsOf, type Callback } from '../internals.js';
 import type { Session } from '../session.js';
-
-/** The stock pool does not await its listeners, so one may itself be waiting for this connection. */
-const LISTENER_WAIT_MS = 1000;
 
 type Method = (...args: unknown[]) => EventEmitter | undefined;
 
@@ -27,16 +23,8 @@ export async function announceConnection(
 ): Promise<void> {
   if (listeners.length === 0) return;
   const handle = recordingHandle(session, borrow);
-  // A rejection stays unhandled, as it would on the stock pool.
-  const ends = listeners
-    .map((listener) => listener(handle))
-    .map((outcome) => new Promise<void>((resolve) => void Promise.resolve(outcome).finally(resolve)));
-  await Promise.race([Promise.all(ends), setTimeout(LISTENER_WAIT_MS, undefined, { ref: false })]);
-  // Each answer may lead a listener to send another statement.
-  do {
-    await session.settle();
-    await setImmediate();
-  } while (session.state() === 'busy');
+  await listenersDone(listeners.map((listener) => listener(handle)));
+  await untilQuiet(session);
 }
 
 /** Does to a session that was reset what the listeners did to it when it was new. */

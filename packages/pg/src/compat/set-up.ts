@@ -1,13 +1,9 @@
-import { SetUpLog } from '@pool/core/adapter';
-import { setImmediate, setTimeout } from 'node:timers/promises';
+import { listenersDone, SetUpLog, untilQuiet } from '@pool/core/adapter';
 import { promisify } from 'node:util';
 import type pg from 'pg';
 import { BEHIND, type Handle } from '../handle.js';
 import { isSubmittable, readQueryCall, type QueryArguments } from '../query-call.js';
 import type { Session } from '../session.js';
-
-/** pg.Pool does not await its listeners, so one may itself be waiting for this connection. */
-const LISTENER_WAIT_MS = 1000;
 
 const logs = new WeakMap<Session, SetUpLog<pg.QueryConfig>>();
 
@@ -23,24 +19,12 @@ export async function setUp(pool: pg.Pool, handle: Handle, fresh: boolean): Prom
   const stopRecording = record(handle);
   try {
     await (onConnect?.(client) as unknown);
-    await allDone(listeners.map((listener): unknown => Reflect.apply(listener, pool, [client])));
+    await listenersDone(listeners.map((listener): unknown => Reflect.apply(listener, pool, [client])));
     if (verify) await promisify(verify)(client);
-    // Each answer may lead a listener to send another statement.
-    do {
-      await session.settle();
-      await setImmediate();
-    } while (session.state() === 'busy');
+    await untilQuiet(session);
   } finally {
     stopRecording();
   }
-}
-
-async function allDone(outcomes: unknown[]): Promise<void> {
-  // A rejection stays unhandled, as it would on pg.Pool.
-  const ends = outcomes.map(
-    (outcome) => new Promise((resolve) => void Promise.resolve(outcome).finally(resolve as () => void)),
-  );
-  await Promise.race([Promise.all(ends), setTimeout(LISTENER_WAIT_MS, undefined, { ref: false })]);
 }
 
 /** Hooks get the physical client, as on pg.Pool, so its `query` is shadowed while they run. */
