@@ -1,5 +1,5 @@
 import type { EventEmitter } from 'node:events';
-import type { Borrow, Pool as CorePool } from '@pool/core';
+import { PoolError, type Borrow, type Pool as CorePool } from '@pool/core';
 import { configSource, createDropIn, errorField, type DropIn } from '@pool/core/adapter';
 import type { PoolConnection, QueryOptions } from 'mysql2';
 import { driverFor } from '../driver.js';
@@ -8,6 +8,7 @@ import { callbackHandle } from '../handle.js';
 import { textToJudge, type Formatter } from '../native-text.js';
 import type { NativeCall } from '../query.js';
 import type { Session } from '../session.js';
+import type { Wire } from '../wire.js';
 import { readConfig, toCoreOptions, type PoolConfig, type PoolOptions } from './options.js';
 import { announceConnection, replay } from './set-up.js';
 
@@ -117,12 +118,17 @@ export class Facade {
   async #runBorrowed(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
     const handle = await this.borrow();
     try {
-      return await new Promise((resolve, reject) => {
+      const answer = await new Promise<Answer>((resolve, reject) => {
         const send = handle[method].bind(handle) as (options: QueryOptions, done: unknown) => unknown;
         send(options, (error: Error | null, rows: unknown, fields: unknown) =>
           error ? reject(error) : resolve([rows, fields]),
         );
       });
+      // With autocommit off even a read opens a transaction, but its rollback loses nothing.
+      const isRead = Array.isArray(answer[0]) && /^\s*select\b[^;]*;?\s*$/i.test(options.sql);
+      if (isRead || !(handle as unknown as Wire).inTransaction) return answer;
+      const message = 'pool.query left a transaction open, which was rolled back. Use pool.getConnection().';
+      throw new PoolError('POOL_SESSION_STATEMENT', message);
     } finally {
       handle.release();
     }
