@@ -48,6 +48,30 @@ describe('time', () => {
     expect(pool.stats().waiting).toBe(1);
   });
 
+  test('a caller who joins the queue after a blocked event loop gets its whole timeout', async () => {
+    const { pool } = realPool({ max: 1, acquireTimeoutMs: 150 });
+    await pool.acquire();
+    const ahead = times(2, () => pool.acquire().catch(() => {}));
+    block(100);
+    const start = performance.now();
+    await expect(pool.acquire()).rejects.toMatchObject({ code: 'POOL_ACQUIRE_TIMEOUT' });
+    expect(performance.now() - start).toBeGreaterThanOrEqual(150);
+    await Promise.all(ahead);
+  });
+
+  test('the wait of every caller in a burst is counted from its own tick', async () => {
+    const { pool } = realPool({ max: 1 });
+    const lease = await pool.acquire();
+    const before = pool.stats().waitMs;
+    const burst = times(200, () => pool.acquire().then((next) => next.release()));
+    await new Promise((resolve) => process.nextTick(resolve));
+    block(30);
+    await sleep(2);
+    lease.release();
+    await Promise.all(burst);
+    expect(pool.stats().waitMs - before).toBeGreaterThanOrEqual(200 * 30);
+  });
+
   test.each([86_400_000, -86_400_000])('a system clock moved by %i ms ends nothing', async (shiftMs) => {
     // The pool reads `Date.now` as it was when the module loaded.
     let offsetMs = 0;

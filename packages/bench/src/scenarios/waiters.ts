@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Lease, Pool, PoolError, PoolOptions } from '@pool/core';
+import type { AcquireOptions, Lease, PoolError } from '@pool/core';
 import { CYCLES, poolWithoutIo } from '../clients/no-io.js';
 import { expectEqual, idFor } from '../dataset.js';
 import { liveHeap } from '../measure/heap.js';
@@ -8,14 +8,35 @@ import { CONNECTIONS, mapValues, OURS, type Contestant, type Round, type Scenari
 
 const FEW = 10_000;
 const MANY = 100_000;
-const FEW_REPEATS = 3;
+/** As many waiters in all at either size, so that both pay for collecting them. */
+const FEW_REPEATS = MANY / FEW;
 const HEAP_CYCLES = 10_000_000;
 
+interface Lender {
+  acquire(options?: AcquireOptions): Promise<Pick<Lease, 'release'>>;
+}
+
+/** A control with no pool in it: what the runtime charges for keeping so many promises alive. */
+function barePromises(): Lender {
+  const waiting: ((lease: { release(): void }) => void)[] = [];
+  let served = 0;
+  let free = CONNECTIONS;
+  const lease = {
+    release() {
+      if (served < waiting.length) waiting[served++]?.(lease);
+      else if (free < CONNECTIONS && ++free === CONNECTIONS) served = waiting.length = 0;
+    },
+  };
+  return {
+    acquire: () => new Promise((resolve) => (free > 0 ? (free--, resolve(lease)) : waiting.push(resolve))),
+  };
+}
+
 /** Prepares, untimed, the timed step: `count` callers queue on an exhausted pool, and all are settled. */
-type Fate = (pool: Pool, count: number, releaseAll: () => void) => () => Promise<unknown>;
+type Fate = (pool: Lender, count: number, releaseAll: () => void) => () => Promise<unknown>;
 
 const repeat = <T>(count: number, make: () => T) => Array.from({ length: count }, make);
-const release = (lease: Lease) => lease.release();
+const release = (lease: Pick<Lease, 'release'>) => lease.release();
 const ABORTED = new Error('aborted');
 const unexpectedLease = () => expectEqual('a lease', 'a rejection', 'outcome');
 const expectAbort = (error: unknown) => expectEqual(error, ABORTED, 'error');
@@ -42,9 +63,9 @@ const aborted: Fate = (pool, count) => {
 const timedOut: Fate = (pool, count) => () =>
   Promise.all(repeat(count, () => pool.acquire().then(unexpectedLease, expectTimeout)));
 
-function costPerWaiter(fate: Fate, options?: PoolOptions): Contestant {
+function costPerWaiter(fate: Fate, open: () => Promise<Lender> | Lender = poolWithoutIo): Contestant {
   return async () => {
-    const pool = await poolWithoutIo(options);
+    const pool = await open();
 
     async function nanosecondsEach(count: number): Promise<number> {
       const held = await Promise.all(repeat(CONNECTIONS, () => pool.acquire({ timeoutMs: Infinity })));
@@ -101,20 +122,25 @@ async function heapGrowth(): Promise<Round> {
 
 const common = { group: 'waiters', fixedWork: true } as const;
 
-function constantTime(name: string, outcome: string, contestant: Contestant): Scenario {
+function constantTime(name: string, outcome: string, contestants: Scenario['contestants']): Scenario {
   return {
     ...common,
     name: `waiters-${name}`,
     title: `Cost of a waiter that is queued and ${outcome}`,
-    contestants: { [OURS]: contestant },
+    contestants,
     targets: [{ metric: 'growth', atMost: 2 }],
   };
 }
 
 export const WAITERS: Scenario[] = [
-  constantTime('queued', 'served', costPerWaiter(served)),
-  constantTime('aborted', 'aborted', costPerWaiter(aborted)),
-  constantTime('timed-out', 'times out', costPerWaiter(timedOut, { acquireTimeoutMs: 20 })),
+  constantTime('queued', 'served', {
+    [OURS]: costPerWaiter(served),
+    'bare promises': costPerWaiter(served, barePromises),
+  }),
+  constantTime('aborted', 'aborted', { [OURS]: costPerWaiter(aborted) }),
+  constantTime('timed-out', 'times out', {
+    [OURS]: costPerWaiter(timedOut, () => poolWithoutIo({ acquireTimeoutMs: 20 })),
+  }),
   {
     ...common,
     name: 'waiters-memory',

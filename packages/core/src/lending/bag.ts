@@ -30,6 +30,7 @@ export class Bag {
   }
 
   markLent(entry: Entry): void {
+    this.reserve(entry);
     entry.state = 'lent';
     this.lent++;
   }

@@ -51,7 +51,7 @@ export function diagnose(engine: Engine): Diagnosis {
 /** Counts a timeout and builds its error. */
 export function acquireTimeout(engine: Engine, waiter: Waiter, diagnosis: Diagnosis): PoolError {
   const { reason, counts, explanation, cause } = diagnosis;
-  const waitedMs = Math.round(engine.clock.recent() - waiter.since);
+  const waitedMs = Math.round(engine.clock.recent() - waiter.since.at);
   const message =
     `no connection after ${waitedMs} ms (total=${counts.total}, active=${counts.active}, ` +
     `idle=${counts.idle}, waiting=${counts.waiting}). ${explanation}`;

@@ -1,21 +1,13 @@
 import type { Engine } from '../engine.js';
-import { ignore } from '../errors.js';
 import type { EvictReason } from '../events.js';
 import type { AcquireOptions } from '../options.js';
 import type { Request } from '../queries/request.js';
+import { Watch } from '../time/watch.js';
 import { acquireTimeouts } from './diagnosis.js';
 import type { CallSite, Entry, Holder } from './entry.js';
 import { PooledLease } from './pooled-lease.js';
 import { WaitQueue } from './wait-queue.js';
 import { Waiter, type Grant } from './waiter.js';
-
-// One executor for all waiters, in place of a closure for each.
-let resolveCaptured: (grant: Grant) => void;
-let rejectCaptured: (reason: unknown) => void;
-function capture(resolve: typeof resolveCaptured, reject: typeof rejectCaptured): void {
-  resolveCaptured = resolve;
-  rejectCaptured = reject;
-}
 
 /**
  * The acquire path, top to bottom. A caller never probes or connects by itself: it queues, the pool
@@ -32,7 +24,7 @@ export class Lender {
     this.engine = engine;
     this.queue = new WaitQueue(engine.clock, {
       timeoutMs: () => engine.settings.acquireTimeoutMs,
-      exempts: (waiter) => waiter.timeoutMs !== undefined && waiter.request === undefined,
+      exempts: (waiter) => waiter.options?.timeoutMs !== undefined && waiter.request === undefined,
       errors: () => acquireTimeouts(engine),
     });
   }
@@ -46,52 +38,52 @@ export class Lender {
   acquire(options: AcquireOptions | undefined, callSite: undefined, request: Request): Promise<Grant>;
   acquire(options: AcquireOptions | undefined, callSite?: CallSite, request?: Request): Promise<Grant> {
     const engine = this.engine;
-    if (engine.closing)
-      return Promise.reject(engine.error('POOL_CLOSED', 'closed; it takes no new callers.'));
-    if (options?.signal?.aborted) return Promise.reject(options.signal.reason as unknown);
+    if (engine.closing || options?.signal?.aborted) return this.refuse(options);
     if (!engine.pulse.beating) engine.pulse.start();
 
-    const now = engine.clock.now();
-    const holder = request !== undefined ? 'query' : options?.longLived ? 'long-lived' : 'lease';
-    const entry = engine.bag.newestIdle;
-    if (entry === undefined || engine.gate.suspended || this.queue.size > 0 || !this.isReady(entry, now)) {
-      return this.wait(options, callSite, request, holder, now);
+    const entry = this.queue.size > 0 || engine.gate.suspended ? undefined : engine.bag.newestIdle;
+    if (entry !== undefined) {
+      const now = engine.clock.now();
+      if (this.isReady(entry, now)) {
+        const lease = this.lend(entry, now, holderOf(options, request), callSite);
+        entry.askedAt = now;
+        engine.observer?.acquiring()(0);
+        return Promise.resolve(lease);
+      }
     }
-    engine.bag.reserve(entry);
-    engine.observer?.acquiring()(0);
-    return Promise.resolve(this.lend(entry, now, now, holder, callSite));
+    return this.wait(options, callSite, request);
   }
 
   private wait(
     options: AcquireOptions | undefined,
     callSite: CallSite | undefined,
     request: Request | undefined,
-    holder: Holder,
-    now: number,
   ): Promise<Grant> {
     const engine = this.engine;
-    const { gate, settings } = engine;
-    if (this.waiting >= settings.maxWaiting && this.isFull()) {
-      return Promise.reject(
-        engine.error('POOL_QUEUE_FULL', `${this.waiting} callers are waiting (maxWaiting).`),
-      );
-    }
-    const promise = new Promise(capture);
-    const waiter = new Waiter(engine, resolveCaptured, rejectCaptured, now, holder);
-    // Kept, they would retain this caller's async context.
-    resolveCaptured = rejectCaptured = ignore;
-    waiter.request = request;
-    waiter.callSite = callSite;
-    waiter.timeoutMs = options?.timeoutMs;
+    const { bag, gate, settings } = engine;
+    if (this.waiting >= settings.maxWaiting && this.isFull()) return this.refuse(options);
+    const waiter = new Waiter(engine, engine.clock.moment(), options, callSite, request);
+    const promise = new Promise<Grant>((resolve) => (waiter.resolve = resolve));
     waiter.onWaitEnd = engine.observer?.acquiring();
-    if (options?.signal !== undefined) waiter.watchSignals([options.signal]);
+    if (options?.signal !== undefined) waiter.watch = new Watch(waiter, [options.signal]);
     if (gate.suspended) {
       gate.hold(waiter);
     } else {
-      this.enqueue(waiter, now);
-      this.supply(now);
+      this.enqueue(waiter);
+      // With every connection lent, only a release can help.
+      if (bag.lent < settings.max) this.supply();
     }
     return promise;
+  }
+
+  private refuse(options: AcquireOptions | undefined): Promise<never> {
+    const engine = this.engine;
+    if (engine.closing)
+      return Promise.reject(engine.error('POOL_CLOSED', 'closed; it takes no new callers.'));
+    if (options?.signal?.aborted) return Promise.reject(options.signal.reason as unknown);
+    return Promise.reject(
+      engine.error('POOL_QUEUE_FULL', `${this.waiting} callers are waiting (maxWaiting).`),
+    );
   }
 
   /** A caller with a free slot waits only for its connect, and is not refused. A stock pool does not even count it. */
@@ -102,21 +94,20 @@ export class Lender {
   }
 
   /** Starts the clock of a caller that has passed the gate. */
-  enqueue(waiter: Waiter, now: number): void {
-    waiter.since = now;
-    if (waiter.timeoutMs !== undefined) waiter.watchDeadline(this.engine.clock, now + waiter.timeoutMs);
+  enqueue(waiter: Waiter): void {
+    if (waiter.options?.timeoutMs !== undefined) waiter.expireIn(waiter.options.timeoutMs);
     this.queue.push(waiter);
   }
 
   /** Serves waiters from the idle stack, closing and probing as it goes, and connects for the rest. */
-  supply(now: number): void {
-    const { bag, checker, closer, connector } = this.engine;
+  supply(): void {
+    const { bag, checker, clock, closer, connector } = this.engine;
     for (let waiter, entry; (waiter = this.queue.first) && (entry = bag.newestIdle);) {
+      const now = clock.now();
       const reason = this.evictReason(entry, now);
       if (reason !== undefined) {
         closer.close(entry, reason);
       } else if (!this.needsProbe(entry, now)) {
-        bag.reserve(entry);
         this.serve(waiter, entry, now);
       } else if (checker.promising < this.queue.size) {
         checker.probe(entry);
@@ -135,41 +126,30 @@ export class Lender {
     if (proven) entry.aliveAt = now;
     if (reason !== undefined) {
       closer.close(entry, reason);
-    } else if (waiter === undefined) {
-      bag.putIdle(entry);
-    } else if (proven || !this.needsProbe(entry, now)) {
+    } else if (waiter !== undefined && (proven || !this.needsProbe(entry, now))) {
       this.serve(waiter, entry, now);
     } else {
       bag.putIdle(entry);
-      this.supply(now);
+      if (waiter !== undefined) this.supply();
     }
   }
 
   private serve(waiter: Waiter, entry: Entry, now: number): void {
     if (waiter.request !== undefined && this.engine.batcher.dispatch(entry, now)) return;
+    const lease = this.lend(entry, now, holderOf(waiter.options, waiter.request), waiter.callSite);
+    entry.askedAt = waiter.since.at;
     waiter.endWait(now);
-    waiter.grant(this.lend(entry, now, waiter.since, waiter.holder, waiter.callSite));
+    waiter.settle(lease);
   }
 
-  private lend(
-    entry: Entry,
-    now: number,
-    askedAt: number,
-    holder: Holder,
-    callSite: CallSite | undefined,
-  ): PooledLease {
-    const engine = this.engine;
-    this.markLent(entry, now, holder);
-    entry.callSite = callSite;
-    entry.askedAt = askedAt;
-    engine.counters.acquired++;
-    return new PooledLease(entry);
-  }
-
-  markLent(entry: Entry, now: number, holder: Holder): void {
-    this.engine.bag.markLent(entry);
+  private lend(entry: Entry, now: number, holder: Holder, callSite: CallSite | undefined): PooledLease {
+    // An entry that passes straight from one borrower to the next stays lent.
+    if (entry.state !== 'lent') this.engine.bag.markLent(entry);
     entry.holder = holder;
     entry.lentAt = now;
+    entry.callSite = callSite;
+    this.engine.counters.acquired++;
+    return new PooledLease(entry);
   }
 
   /** Ends the current borrow of an entry. */
@@ -184,6 +164,8 @@ export class Lender {
     // Nothing ran that the pool could see. Where it sees all use, that is no sign of life either.
     const now = (entry.idleSince = engine.clock.recent());
     if (!engine.seesAllUse) entry.aliveAt = now;
+    const waiter = this.queue.first;
+    if (waiter !== undefined && this.isReady(entry, now)) return this.serve(waiter, entry, now);
     engine.bag.reserve(entry);
     this.offer(entry, now, false);
   }
@@ -204,4 +186,8 @@ export class Lender {
   private isReady(entry: Entry, now: number): boolean {
     return !this.needsProbe(entry, now) && this.evictReason(entry, now) === undefined;
   }
+}
+
+function holderOf(options: AcquireOptions | undefined, request: Request | undefined): Holder {
+  return request !== undefined ? 'query' : options?.longLived ? 'long-lived' : 'lease';
 }

@@ -11,6 +11,11 @@ export class PooledLease implements Lease {
   readonly #entry: Entry;
   private readonly turn: number;
 
+  static {
+    // A promise looks for `then` on its value, and here the search stops early.
+    Object.defineProperty(this.prototype, 'then', { value: undefined });
+  }
+
   constructor(entry: Entry) {
     this.#entry = entry;
     this.turn = entry.turn;

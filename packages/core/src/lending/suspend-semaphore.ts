@@ -35,10 +35,11 @@ export class SuspendSemaphore {
     this.suspended = false;
     for (let waiter; (waiter = this.held.first);) {
       this.held.remove(waiter);
-      counters.waitMs += now - waiter.since;
-      lender.enqueue(waiter, now);
+      counters.waitMs += now - waiter.since.at;
+      waiter.since = { at: now };
+      lender.enqueue(waiter);
     }
-    lender.supply(now);
+    lender.supply();
   }
 
   #refusal(): Error {

@@ -15,8 +15,8 @@ export class WaitQueue {
   size = 0;
   first: Waiter | undefined = undefined;
   private last: Waiter | undefined = undefined;
-  /** No waiter ahead of this one is under the queue's timeout. */
-  private nextToExpire: Waiter | undefined = undefined;
+  /** Neither this waiter nor any ahead of it is under the queue's timeout. */
+  private lastExempt: Waiter | undefined = undefined;
   /** Left running when its waiter is served, so that a moving queue sets no timers. */
   private deadline: Deadline | undefined = undefined;
   private readonly clock: Clock;
@@ -29,16 +29,15 @@ export class WaitQueue {
 
   push(waiter: Waiter): void {
     this.link(waiter, this.last, undefined);
-    this.nextToExpire ??= waiter;
     if (this.deadline === undefined) this.arm();
   }
 
   /** Puts back waiters that had been first, behind only those that were put back and are older still. */
   restore(waiters: readonly Waiter[]): void {
     let next = this.first;
-    while (next?.request?.alone && next.since <= (waiters[0]?.since ?? 0)) next = next.next;
+    while (next?.request?.alone && next.since.at <= (waiters[0]?.since.at ?? 0)) next = next.next;
     for (const waiter of waiters) this.link(waiter, next === undefined ? this.last : next.previous, next);
-    this.nextToExpire = this.first;
+    this.lastExempt = undefined;
     this.rearm();
   }
 
@@ -48,7 +47,7 @@ export class WaitQueue {
     else previous.next = next;
     if (next === undefined) this.last = previous;
     else next.previous = previous;
-    if (this.nextToExpire === waiter) this.nextToExpire = next;
+    if (this.lastExempt === waiter) this.lastExempt = previous;
     waiter.queue = waiter.previous = waiter.next = undefined;
     this.size--;
   }
@@ -76,24 +75,24 @@ export class WaitQueue {
   }
 
   private oldestTimed(): Waiter | undefined {
-    while (this.nextToExpire !== undefined && this.expiry.exempts(this.nextToExpire)) {
-      this.nextToExpire = this.nextToExpire.next;
-    }
-    return this.nextToExpire;
+    let waiter = this.lastExempt === undefined ? this.first : this.lastExempt.next;
+    for (; waiter !== undefined && this.expiry.exempts(waiter); waiter = waiter.next)
+      this.lastExempt = waiter;
+    return waiter;
   }
 
   private arm(): void {
     const oldest = this.oldestTimed();
     const timeoutMs = this.expiry.timeoutMs();
     this.deadline =
-      oldest && new Deadline(this.clock, oldest.since + timeoutMs, () => this.expire(), timeoutMs);
+      oldest && new Deadline(this.clock, oldest.since.at + timeoutMs, () => this.expire(), timeoutMs);
   }
 
   private expire(): void {
     const now = this.clock.now();
     const timeoutMs = this.expiry.timeoutMs();
     let errorFor: ((waiter: Waiter) => Error) | undefined;
-    for (let waiter; (waiter = this.oldestTimed()) && waiter.since + timeoutMs <= now;) {
+    for (let waiter; (waiter = this.oldestTimed()) && waiter.since.at + timeoutMs <= now;) {
       errorFor ??= this.expiry.errors();
       waiter.interrupt(errorFor(waiter));
     }

@@ -1,10 +1,12 @@
 import type { QueryResult } from '../driver.js';
 import type { Engine } from '../engine.js';
 import type { WaitEnd } from '../observers.js';
+import type { AcquireOptions } from '../options.js';
 import type { Request } from '../queries/request.js';
-import { PendingCall } from '../time/pending-call.js';
+import type { Moment } from '../time/clock.js';
+import { Watch, type PendingCall } from '../time/watch.js';
 import { acquireTimeout, diagnose } from './diagnosis.js';
-import type { CallSite, Holder } from './entry.js';
+import type { CallSite } from './entry.js';
 import type { PooledLease } from './pooled-lease.js';
 import type { WaitQueue } from './wait-queue.js';
 
@@ -12,42 +14,45 @@ import type { WaitQueue } from './wait-queue.js';
 export type Grant = PooledLease | QueryResult;
 
 /** A caller that could not be served at once. */
-export class Waiter extends PendingCall {
-  /** Unset once the caller is settled, and while its read is out in a batch. */
+export class Waiter implements PendingCall {
+  /** Unset once the caller is settled. */
+  resolve: ((outcome: Grant | Promise<never>) => void) | undefined = undefined;
+  /** Also unset while the caller's read is out in a batch. */
   queue: WaitQueue | undefined = undefined;
   previous: Waiter | undefined = undefined;
   next: Waiter | undefined = undefined;
-  since: number;
-  /** The caller's own limit, which starts after the gate. */
-  timeoutMs: number | undefined = undefined;
-  readonly holder: Holder;
-  request: Request | undefined = undefined;
-  callSite: CallSite | undefined = undefined;
   onWaitEnd: WaitEnd | undefined = undefined;
-  settled = false;
+  watch: Watch | undefined = undefined;
+  /** When it came, or passed the gate. */
+  since: Moment;
+  readonly options: AcquireOptions | undefined;
+  readonly callSite: CallSite | undefined;
+  readonly request: Request | undefined;
   private readonly engine: Engine;
-  private readonly resolve: (grant: Grant) => void;
-  private readonly reject: (reason: unknown) => void;
 
   constructor(
     engine: Engine,
-    resolve: (grant: Grant) => void,
-    reject: (reason: unknown) => void,
-    since: number,
-    holder: Holder,
+    since: Moment,
+    options: AcquireOptions | undefined,
+    callSite: CallSite | undefined,
+    request: Request | undefined,
   ) {
-    super();
     this.since = since;
-    this.holder = holder;
+    this.options = options;
+    this.callSite = callSite;
+    this.request = request;
     this.engine = engine;
-    this.resolve = resolve;
-    this.reject = reject;
+  }
+
+  expireIn(timeoutMs: number): void {
+    const { clock } = this.engine;
+    (this.watch ??= new Watch(this, [])).until(clock, clock.now() + timeoutMs);
   }
 
   /** Leaves the queue and records the wait. */
   endWait(now: number, error?: unknown): void {
     const { counters } = this.engine;
-    const waitedMs = now - this.since;
+    const waitedMs = now - this.since.at;
     this.queue?.remove(this);
     counters.waits++;
     counters.waitMs += waitedMs;
@@ -55,20 +60,19 @@ export class Waiter extends PendingCall {
     this.onWaitEnd = undefined;
   }
 
-  grant(grant: Grant): void {
-    this.settled = true;
-    this.stopWatching();
-    this.resolve(grant);
+  settle(outcome: Grant | Promise<never>): void {
+    this.watch?.stop();
+    this.resolve?.(outcome);
+    this.resolve = undefined;
   }
 
   interrupt(reason: unknown): void {
     if (this.queue !== undefined) this.endWait(this.engine.clock.recent(), reason);
-    this.settled = true;
-    this.stopWatching();
-    this.reject(reason);
+    // Keeping no `reject` spares every waiter a closure.
+    if (this.resolve !== undefined) this.settle(Promise.reject(reason));
   }
 
-  protected timeOut(): void {
+  timeOut(): void {
     const engine = this.engine;
     this.interrupt(
       this.queue === undefined ? engine.queryTimedOut() : acquireTimeout(engine, this, diagnose(engine)),

@@ -32,7 +32,7 @@ export class Batcher {
 
   /** Returns false, having done nothing, unless at least the first two waiters can share the entry. */
   dispatch(entry: Entry, now: number): boolean {
-    const { counters, driver, events, lender, observer, pace, pulse, settings, survey } = this.#engine;
+    const { bag, counters, driver, events, lender, observer, pace, pulse, settings, survey } = this.#engine;
     // Members share a session, which 'always' promises that no two borrowers do.
     if (driver.batch === undefined || !settings.readBatching || settings.sessionReset === 'always')
       return false;
@@ -50,9 +50,11 @@ export class Batcher {
     }
     if (members.length < 2) return false;
 
+    bag.markLent(entry);
+    entry.holder = 'query';
+    entry.lentAt = now;
     for (const member of members) member.endWait(now);
     if (entry.keepsChanges) for (const request of requests) request.prepare = false;
-    lender.markLent(entry, now, 'query');
     entry.session = new Session(this.#engine, entry);
     entry.session.lastStatement = requests[0]?.statement;
     counters.batchedReads += members.length;
@@ -97,7 +99,7 @@ export class Batcher {
       counters.acquired += members.length;
       pace.ranTogether(requests, start);
       entry.aliveAt = clock.recent();
-      outcome.forEach((result, at) => members[at]?.grant(result));
+      outcome.forEach((result, at) => members[at]?.settle(result));
       // Callers that come straight back then leave together again, and not the first of them alone.
       await new Promise((resolve) => process.nextTick(resolve));
     } else {
@@ -114,8 +116,8 @@ export class Batcher {
     const now = clock.now();
     pace.brokeBatch(suspects, now);
     for (const request of requests) request.alone = true;
-    lender.queue.restore(members.filter((member) => !member.settled));
-    lender.supply(now);
+    lender.queue.restore(members.filter((member) => member.resolve !== undefined));
+    lender.supply();
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Engine } from '../engine.js';
 import type { CallOptions } from '../options.js';
-import { PendingCall } from '../time/pending-call.js';
+import { Watch, type PendingCall } from '../time/watch.js';
 
 /** What may cut a statement short. */
 export interface Limits {
@@ -46,45 +46,28 @@ export function limitsAfterWait(
   return limitsOf(options, now >= askedAt + (options.timeoutMs ?? Infinity) ? now : askedAt);
 }
 
+/** Throws if the limits are already exceeded. */
+export function watchLimits(engine: Engine, limits: Limits, call: PendingCall): Watch {
+  throwIfExceeded(engine, limits);
+  return new Watch(call, signalsOf(limits)).until(engine.clock, limits.dueAt);
+}
+
 /** Stops waiting for `work` at the limits. The work itself cannot be stopped. */
 export function within<T>(engine: Engine, limits: Limits, work: () => Promise<T> | T): Promise<T> {
   return new Promise((resolve, reject) => {
-    throwIfExceeded(engine, limits);
-    const wait = new LimitedWait(engine, reject);
-    wait.watchSignals(signalsOf(limits));
-    wait.watchDeadline(engine.clock, limits.dueAt);
+    const interrupt = (reason: unknown) => {
+      watch.stop();
+      reject(reason);
+    };
+    const watch = watchLimits(engine, limits, {
+      interrupt,
+      timeOut: () => interrupt(engine.queryTimedOut()),
+    });
     Promise.resolve()
       .then(work)
-      .then(
-        (result) => {
-          wait.end();
-          resolve(result);
-        },
-        (error: unknown) => wait.interrupt(error),
-      );
+      .then((result) => {
+        watch.stop();
+        resolve(result);
+      }, interrupt);
   });
-}
-
-class LimitedWait extends PendingCall {
-  readonly #engine: Engine;
-  readonly #reject: (reason: unknown) => void;
-
-  constructor(engine: Engine, reject: (reason: unknown) => void) {
-    super();
-    this.#engine = engine;
-    this.#reject = reject;
-  }
-
-  end(): void {
-    this.stopWatching();
-  }
-
-  interrupt(reason: unknown): void {
-    this.end();
-    this.#reject(reason);
-  }
-
-  protected timeOut(): void {
-    this.interrupt(this.#engine.queryTimedOut());
-  }
 }

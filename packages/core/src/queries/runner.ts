@@ -3,8 +3,8 @@ import type { Engine } from '../engine.js';
 import { ignore } from '../errors.js';
 import type { Entry } from '../lending/entry.js';
 import { bounded, sleep } from '../time/deadline.js';
-import { PendingCall } from '../time/pending-call.js';
-import { signalsOf, throwIfExceeded, type Limits } from './limits.js';
+import type { PendingCall, Watch } from '../time/watch.js';
+import { watchLimits, type Limits } from './limits.js';
 import type { Request } from './request.js';
 
 /** A cancel that overtakes its statement is lost, so it is repeated until the statement ends. */
@@ -13,11 +13,12 @@ const CANCEL_AGAIN_MS = 250;
 /** Sends a statement once its turn has come. It may refuse by throwing. */
 export type Send = (job: Job) => Promise<QueryResult>;
 
-export class Job extends PendingCall {
+export class Job implements PendingCall {
   /** Without one, the job only waits for the connection to settle. */
   readonly request: Request | undefined;
   next: Job | undefined;
   answered = false;
+  watch: Watch | undefined;
   /** Settles when the driver has finished with the statement. */
   sent: Promise<void> | undefined;
   readonly #runner: Runner;
@@ -30,7 +31,6 @@ export class Job extends PendingCall {
     resolve: (result: QueryResult) => void,
     reject: (reason: unknown) => void,
   ) {
-    super();
     this.#runner = runner;
     this.request = request;
     this.#resolve = resolve;
@@ -39,13 +39,13 @@ export class Job extends PendingCall {
 
   succeed(result: QueryResult): void {
     this.answered = true;
-    this.stopWatching();
+    this.watch?.stop();
     this.#resolve(result);
   }
 
   fail(reason: unknown): void {
     this.answered = true;
-    this.stopWatching();
+    this.watch?.stop();
     this.#reject(reason);
   }
 
@@ -54,7 +54,7 @@ export class Job extends PendingCall {
     this.#runner.cancel(this);
   }
 
-  protected timeOut(): void {
+  timeOut(): void {
     this.interrupt(this.#runner.engine.queryTimedOut());
   }
 }
@@ -83,11 +83,7 @@ export class Runner {
   run(request: Request | undefined, limits: Limits | undefined): Promise<QueryResult> {
     return new Promise((resolve, reject) => {
       const job = new Job(this, request, resolve, reject);
-      if (limits !== undefined) {
-        throwIfExceeded(this.engine, limits);
-        job.watchSignals(signalsOf(limits));
-        job.watchDeadline(this.engine.clock, limits.dueAt);
-      }
+      if (limits !== undefined) job.watch = watchLimits(this.engine, limits, job);
       const last = this.#last;
       this.#last = job;
       if (last === undefined) this.#start(job);

@@ -83,7 +83,7 @@ export class Checker {
     const { clock, closer, connector, lender, pulse, settings } = this.#engine;
     const waiter = lender.queue.first;
     if (waiter === undefined) return;
-    const allowedMs = Math.max(waiter.timeoutMs ?? settings.acquireTimeoutMs, SHORTEST_PATIENCE_MS);
+    const allowedMs = Math.max(waiter.options?.timeoutMs ?? settings.acquireTimeoutMs, SHORTEST_PATIENCE_MS);
     const doubtMs = Math.min(Math.max(DOUBT_AFTER_MS, connector.connectMs), allowedMs / 4);
     const giveUpMs = Math.min(Math.max(GIVE_UP_AFTER_MS, 3 * connector.connectMs), allowedMs / 2);
 
@@ -93,7 +93,7 @@ export class Checker {
         check.doubted = true;
         this.promising--;
         this.#probeIdlePeers();
-        lender.supply(clock.now());
+        lender.supply();
       }
       const slotsInSight = connector.freeSlots + connector.opening + closer.closing;
       if (check.doubted && ageMs >= giveUpMs && slotsInSight < lender.queue.size)

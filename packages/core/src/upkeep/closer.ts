@@ -90,7 +90,7 @@ export class Closer {
   #closed(entry: Entry): void {
     const { clock, lender, shutdown } = this.#engine;
     this.#closing.delete(entry);
-    lender.supply(clock.now());
+    lender.supply();
     shutdown.review();
   }
 }

@@ -30,7 +30,7 @@ export class Housekeeper {
       else if (now >= this.#keepaliveAt(entry)) checker.probe(entry);
     }
     leaks.sweep(now);
-    lender.supply(now);
+    lender.supply();
 
     this.stop();
     if (bag.entries.size > 0) this.#timer = clock.after(this.#nextDue(now) - now, () => this.sweep());

@@ -25,6 +25,7 @@ export class FakeClock implements Clock {
   now = () => this.#now;
   idleMs = () => this.#now - this.#stalledMs;
   recent = () => this.#now;
+  moment = () => ({ at: this.#now });
   random = () => this.jitter();
 
   after(delayMs, callback, keepsProcessAlive = false) {
