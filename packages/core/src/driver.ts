@@ -113,6 +113,8 @@ export interface Borrow {
    * if the server has no transaction open: with an error, fail the statement, or it would commit by itself.
    */
   afterRollback(request: QueryRequest): Error | undefined;
+  /** For a borrow of one statement, once that is answered: the error to give if it left a transaction open. */
+  leftOpen(): Error | undefined;
   /** Reports use whose effect on the session is unknown. */
   markDirty(): void;
   /** Reports that the connection must not be lent again. */

@@ -6,6 +6,7 @@ import type { Entry } from './lending/entry.js';
 import { Lender } from './lending/lender.js';
 import { SuspendSemaphore } from './lending/suspend-semaphore.js';
 import type { Settings } from './options.js';
+import type { Policy } from './policy.js';
 import { Batcher } from './queries/batcher.js';
 import { Pace } from './queries/pace.js';
 import { Statements } from './queries/statements.js';
@@ -22,23 +23,11 @@ import { Pulse } from './upkeep/pulse.js';
 import { Recycler } from './upkeep/recycler.js';
 import { Shutdown } from './upkeep/shutdown.js';
 
-/** Where a drop-in pool keeps to the habits of the pool that it replaces. */
-export interface DropInPolicy {
-  /** With no connection alive, any connect failure rejects the waiting callers. */
-  readonly failFast: boolean;
-  /** Off, `minIdle` only keeps idle connections from being retired, as a stock pool's `min` does. */
-  readonly fillsMinIdle: boolean;
-  /** Waiters fail once nothing at all has moved for this long. */
-  readonly standstillMs: number;
-  /** The hook that a warning names when a reset undoes all that a borrower did. */
-  readonly setUpHook: string;
-}
-
 /** The parts of one pool and the state that they share. Users never see it. */
 export class Engine {
   readonly driver: Driver<unknown, unknown>;
   readonly clock: Clock;
-  readonly dropIn: DropInPolicy | undefined;
+  readonly policy: Policy;
   /** Every statement passes through the pool or the driver's handle. */
   readonly seesAllUse: boolean;
   /** `lease.connection` needs no handle and no cleaning. */
@@ -66,11 +55,11 @@ export class Engine {
   readonly pace = new Pace(this);
   readonly batcher = new Batcher(this);
 
-  constructor(driver: Driver<unknown, unknown>, settings: Settings, clock: Clock, dropIn?: DropInPolicy) {
+  constructor(driver: Driver<unknown, unknown>, settings: Settings, clock: Clock, policy: Policy) {
     this.driver = driver;
     this.settings = settings;
     this.clock = clock;
-    this.dropIn = dropIn;
+    this.policy = policy;
     this.seesAllUse = driver.expose !== undefined;
     this.lendsBare = !this.seesAllUse && driver.reset === undefined && driver.state === undefined;
     this.events = new Events(settings.name);

@@ -1,5 +1,5 @@
 import type { Driver, QueryResult } from './driver.js';
-import { Engine, type DropInPolicy } from './engine.js';
+import { Engine } from './engine.js';
 import { PoolError } from './errors.js';
 import type { PoolEvents, PoolListener, PoolObserver } from './events.js';
 import { checkHealth, type Health } from './health.js';
@@ -15,6 +15,7 @@ import type {
   Settings,
   TransactionOptions,
 } from './options.js';
+import { OWN_POLICY } from './policy.js';
 import { limitsAfterWait, within } from './queries/limits.js';
 import { queryOnce } from './queries/one-shot.js';
 import { parseRequest } from './queries/request.js';
@@ -35,7 +36,7 @@ export function createEngine<C, H>(
   driver: Driver<C, H>,
   options: PoolOptions<H> | undefined,
   clock: Clock = systemClock,
-  dropIn?: DropInPolicy,
+  policy = OWN_POLICY,
 ): Engine {
   const members = driver as unknown as Record<string, unknown> | null | undefined;
   const missing = ['connect', 'validate', 'close'].filter(
@@ -45,7 +46,7 @@ export function createEngine<C, H>(
     const message = `createPool needs a driver, such as pgDriver(url); this one has no ${missing.join(', ')}.`;
     throw new PoolError('POOL_INVALID_OPTION', message);
   }
-  return new Engine(driver, resolveOptions(driver.name, options) as Settings, clock, dropIn);
+  return new Engine(driver, resolveOptions(driver.name, options) as Settings, clock, policy);
 }
 
 /** `H` is the type of `lease.connection`. */

@@ -1,12 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { createDropIn, SetUpLog } from '../src/adapter/index.js';
+import { STOCK_HABITS } from '../src/policy.js';
 import { Classifier } from '../src/queries/classify.js';
 import { scriptedDriver } from './support/scripted-driver.js';
 import { dbError, HANG, setUp, times, track } from './support/set-up.js';
 
-const policy = { failFast: true, standstillMs: 30_000, setUpHook: "pool.on('connect')", fillsMinIdle: false };
+const policy = { ...STOCK_HABITS, setUpHook: "pool.on('connect')" };
 const dropInPool = (options?, script?) =>
-  setUp({ acquireTimeoutMs: Infinity, leakThresholdMs: Infinity, ...options }, script, { dropIn: policy });
+  setUp({ acquireTimeoutMs: Infinity, leakThresholdMs: Infinity, ...options }, script, { policy });
 const refused = dbError('ECONNREFUSED');
 
 describe('the policy', () => {

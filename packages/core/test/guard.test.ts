@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { inspect } from 'node:util';
 import { expect, test, vi } from 'vitest';
 import { guard } from '../src/adapter/index.js';
 import { setUp } from './support/set-up.js';
@@ -20,8 +21,11 @@ class Client extends EventEmitter {
 
 async function borrowed(options?) {
   const client = new Client();
-  const rules = { inert: new Set(['escape']), harmless: new Set(['ping']), overrides: { version: 2 } };
-  const adapt = (driver) => ({ ...driver, expose: (_, borrow) => guard(client, borrow, rules) });
+  const rules = { inert: new Set(['escape']), harmless: new Set(['ping']) };
+  const adapt = (driver) => ({
+    ...driver,
+    expose: (_, borrow) => guard(client, borrow, rules, { version: 2 }),
+  });
   const context = setUp({ max: 1, ...options }, {}, { adapt });
   const lease = await context.run(context.pool.acquire());
   const next = async () => {
@@ -57,7 +61,7 @@ test.each([
 
 test('after the borrow it refuses by promise or callback, even through a method taken before', async () => {
   const { handle, client, next } = await borrowed();
-  const { send } = handle;
+  const send = handle.send.bind(handle);
   await next();
   const released = { code: 'POOL_LEASE_RELEASED' };
   await expect(send('a')).rejects.toMatchObject(released);
@@ -91,4 +95,11 @@ test("onConnect's writes and listeners last, and do not pile up over resets", as
   handle.send('a');
   expect((await next()).timezone).toBe('cet');
   expect([db.count('reset'), client.listenerCount('notice')]).toEqual([1, 1]);
+});
+
+test('works behind a Proxy of the borrower, and shows nothing of the connection', async () => {
+  const { handle, client } = await borrowed();
+  const wrapped = new Proxy(handle, {});
+  expect([wrapped.send('a') === wrapped, wrapped.version, client.sent]).toEqual([true, 2, ['a']]);
+  expect(inspect(handle, { showHidden: true, depth: 10 })).not.toContain('utc');
 });

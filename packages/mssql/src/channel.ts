@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { PoolError, type Borrow, type QueryRequest } from '@pool/core';
+import type { Borrow, QueryRequest } from '@pool/core';
 import { deliver } from '@pool/core/adapter';
 import mssql from 'mssql';
 import {
@@ -118,7 +118,7 @@ export class Channel extends EventEmitter {
     let results: unknown[] = [];
     deliver(
       this.#session.inTurn(request, () => this.#send(call, request, (given) => (results = given))),
-      () => call.done(this.#leftOpen(), ...results),
+      () => call.done(this.#oneShot ? borrow.leftOpen() : undefined, ...results),
       (error) => call.done(error, ...results),
     );
   }
@@ -142,11 +142,5 @@ export class Channel extends EventEmitter {
         reject(error);
       });
     });
-  }
-
-  #leftOpen(): Error | undefined {
-    if (!this.#oneShot || !this.#session.transaction.open) return undefined;
-    const message = 'This request left a transaction open, which was rolled back. Use pool.transaction().';
-    return new PoolError('POOL_SESSION_STATEMENT', message);
   }
 }

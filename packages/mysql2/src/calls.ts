@@ -72,7 +72,7 @@ export class Calls {
       return this.#send(text, () => statement.execute(values, done));
     };
     const close = () => (this.#borrow.ended ? undefined : statement.close());
-    return guard(statement, this.#borrow, { overrides: { execute, close } });
+    return Object.assign(guard(statement, this.#borrow), { execute, close });
   }
 
   #send(text: string, add: () => Command): Command {

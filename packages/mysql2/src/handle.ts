@@ -7,7 +7,11 @@ import { PromiseHandle } from './promise-handle.js';
 import { recordOrigin } from './reset.js';
 import type { Session } from './session.js';
 
-const INERT = new Set<PropertyKey>(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]);
+const RULES = { inert: new Set(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]) };
+
+/** The pool's side of a handle, for the drop-in. */
+export const BEHIND = Symbol('session and borrow');
+export type Handle = PoolConnection & { [BEHIND]: { session: Session; borrow: Borrow } };
 
 /** mysql2's callback connection, for the length of one borrow. */
 export function callbackHandle(session: Session, borrow: Borrow): PoolConnection {
@@ -29,10 +33,11 @@ class Overrides {
     this.#session = session;
     this.#borrow = borrow;
     this.#calls = new Calls(session, borrow);
-    this.#handle = guard(session.wire, borrow, {
-      overrides: this,
-      inert: INERT,
-    }) as unknown as PoolConnection;
+    this.#handle = guard(session.wire, borrow, RULES, this) as unknown as PoolConnection;
+  }
+
+  get [BEHIND](): Handle[typeof BEHIND] {
+    return { session: this.#session, borrow: this.#borrow };
   }
 
   /** Programs change it. A borrower's first change makes a copy that ends with the borrow; those of set-up last. */

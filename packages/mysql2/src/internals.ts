@@ -94,11 +94,8 @@ export const FORMATTING_METHODS = ['_sqlMode', '_resolveNamedPlaceholders'];
 
 /** mysql2 writes to a connection's settings, so each needs its own. */
 export function copySettings(settings: Settings, changes?: ConnectionOptions): Settings {
-  return Object.assign(
-    Object.create(Object.getPrototypeOf(settings) as object) as Settings,
-    settings,
-    changes,
-  );
+  // Built by the constructor, it keeps the shape that mysql2's code is quick on.
+  return Object.assign(new untyped.ConnectionConfig({}), settings, changes);
 }
 
 export function isCommand(value: unknown): value is Command {

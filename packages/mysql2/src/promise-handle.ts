@@ -10,7 +10,7 @@ export class PromiseHandle extends PromisePoolConnection {
     // The stock class runs these past the guard, on the socket itself.
     for (const name of ['close', 'createBinlogStream', 'pause', 'resume', 'unprepare']) {
       Reflect.set(this.prototype, name, function (this: PromiseHandle, ...args: unknown[]) {
-        return (Reflect.get(this.connection, name) as Method)(...args);
+        return (Reflect.get(this.connection, name) as Method).apply(this.connection, args);
       });
     }
     // For these it takes a stack trace on every call, where only a failure needs one.
@@ -33,7 +33,7 @@ async function call({ connection }: PromiseHandle, name: string, args: unknown[]
   try {
     return await new Promise((resolve, reject) => {
       const done: Callback = (error, rows, fields) => (error ? reject(error) : resolve([rows, fields]));
-      (Reflect.get(connection, name) as Method)(...args, done);
+      (Reflect.get(connection, name) as Method).call(connection, ...args, done);
     });
   } catch (error) {
     if (connection.config.trace && error instanceof Error) Error.captureStackTrace(error);

@@ -7,7 +7,10 @@ import type { QueryArguments, QueryCallback } from './query-call.js';
 import { query } from './query.js';
 import type { Session } from './session.js';
 
-const INERT = new Set(['escapeIdentifier', 'escapeLiteral', 'getTypeParser', 'getTransactionStatus']);
+const RULES = {
+  inert: new Set(['escapeIdentifier', 'escapeLiteral', 'getTypeParser', 'getTransactionStatus']),
+  assigned: ['release'],
+};
 
 /** The pool's side of a handle, for the drop-in. */
 export const BEHIND = Symbol('session and borrow');
@@ -15,7 +18,7 @@ export type Handle = pg.Client & { [BEHIND]: { session: Session; borrow: Borrow 
 
 /** `lease.connection`: pg's Client, for one borrow. */
 export function createHandle(session: Session, borrow: Borrow): pg.Client {
-  return guard(session.client, borrow, { overrides: new Overrides(session, borrow), inert: INERT });
+  return guard(session.client, borrow, RULES, new Overrides(session, borrow));
 }
 
 class Overrides {
@@ -58,7 +61,9 @@ class Overrides {
   /** The protocol connection and its socket can send too. */
   get connection(): object {
     const { wire, socket } = this.#session;
-    return (this.#wire ??= guard(wire, this.#borrow, { overrides: { stream: guard(socket, this.#borrow) } }));
+    return (this.#wire ??= Object.defineProperty(guard(wire, this.#borrow), 'stream', {
+      value: guard(socket, this.#borrow),
+    }));
   }
 
   setTypeParser(...args: Parameters<pg.Client['setTypeParser']>): void {

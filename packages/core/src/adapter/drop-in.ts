@@ -1,11 +1,10 @@
 import type { Driver } from '../driver.js';
 import type { PoolOptions } from '../options.js';
+import { STOCK_HABITS } from '../policy.js';
 import { createEngine, Pool } from '../pool.js';
 import { queryOnce } from '../queries/one-shot.js';
 import { Request } from '../queries/request.js';
 import { systemClock } from '../time/clock.js';
-
-const STANDSTILL_MS = 30_000;
 
 export interface DropInOptions<H> {
   /** The stock pool's options in our terms. Without `acquireTimeoutMs`, only a standstill times out. */
@@ -14,6 +13,8 @@ export interface DropInOptions<H> {
   readonly own: PoolOptions<H> | undefined;
   /** How users of this stock pool set up a connection, as a warning should name it. */
   readonly setUpHook: string;
+  /** How they keep one connection for several statements, as an error should name it. */
+  readonly borrowMethod: string;
 }
 
 export interface DropIn<H> {
@@ -25,7 +26,7 @@ export interface DropIn<H> {
 /** The engine under a `/compat` facade, with a stock pool's habits where programs rely on them. */
 export function createDropIn<C, H>(
   driver: Driver<C, H>,
-  { mapped, own = {}, setUpHook }: DropInOptions<H>,
+  { mapped, own = {}, setUpHook, borrowMethod }: DropInOptions<H>,
 ): DropIn<H> {
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
   const options: PoolOptions<H> = { ...mapped, ...given };
@@ -38,9 +39,11 @@ export function createDropIn<C, H>(
     };
   }
   const engine = createEngine(driver, options, systemClock, {
+    ...STOCK_HABITS,
     failFast: own.acquireTimeoutMs === undefined,
     fillsMinIdle: own.minIdle !== undefined,
-    standstillMs: timed ? Infinity : STANDSTILL_MS,
+    standstillMs: timed ? Infinity : STOCK_HABITS.standstillMs,
+    sessionAdvice: `Use ${borrowMethod}.`,
     setUpHook,
   });
   return {

@@ -4,12 +4,12 @@ import type { Borrow } from '../driver.js';
 type Method = (...args: unknown[]) => unknown;
 
 export interface GuardRules {
-  /** Members that replace the connection's own; a class instance is the cheapest. Each must check `borrow.ended` itself. */
-  readonly overrides?: object;
   /** Methods that send nothing and change nothing. They work even after the borrow. */
   readonly inert?: ReadonlySet<PropertyKey>;
   /** Methods that use the connection but leave its session as it was. */
   readonly harmless?: ReadonlySet<PropertyKey>;
+  /** Properties that the connection lacks and most handles are given. Naming them makes that quick. */
+  readonly assigned?: readonly PropertyKey[];
 }
 
 const ADD_LISTENER = new Set<PropertyKey>([
@@ -33,60 +33,119 @@ export function refuse(borrow: Borrow, args: readonly unknown[]): Promise<never>
   return undefined;
 }
 
+const GUARD = Symbol('guard');
+
+interface Handle {
+  [GUARD]: Guard;
+}
+
+const prototypes = new WeakMap<object, object>();
+
 /**
  * A stand-in for `connection` that lasts for one borrow. Any method that the rules do not name makes
  * the session dirty, and is refused afterwards. Listeners and property writes end with the borrow.
+ *
+ * The members of `overrides` replace the connection's own, and each must check `borrow.ended` itself.
+ * They must have the same names in every borrow of a connection.
  */
-export function guard<T extends object>(connection: T, borrow: Borrow, rules: GuardRules = {}): T {
-  const traps = new GuardTraps(connection, borrow, rules);
-  // The target holds the borrower's own writes. It is also all that `inspect` shows.
-  return new Proxy({}, traps) as T;
+export function guard<T extends object>(
+  connection: T,
+  borrow: Borrow,
+  rules: GuardRules = {},
+  overrides = {},
+): T {
+  let prototype = prototypes.get(connection);
+  if (prototype === undefined)
+    prototypes.set(connection, (prototype = prototypeFor(connection, rules, overrides)));
+  const handle = Object.create(prototype) as Handle;
+  handle[GUARD] = new Guard(connection, borrow, rules, overrides);
+  return handle as T;
 }
 
-class GuardTraps implements ProxyHandler<object> {
+/** Shared by all handles of one connection. A Proxy is slow, so it only stands behind, for what is not found here. */
+function prototypeFor(connection: object, { assigned = [] }: GuardRules, overrides: object): object {
+  const fallback: ProxyHandler<object> = {
+    get(_, key) {
+      const value: unknown = Reflect.get(connection, key);
+      if (typeof value !== 'function' || key === 'constructor' || Object.hasOwn(connection, key))
+        return value;
+      return define(prototype, key, function (this: Handle, ...args: unknown[]) {
+        const result = this[GUARD].call(key, args);
+        return result === connection ? this : result;
+      });
+    },
+    set(_, key, value, handle: Partial<Handle>) {
+      // What set-up writes is meant for every later borrower.
+      if (handle[GUARD]?.isSettingUp && typeof value !== 'function')
+        return Reflect.set(connection, key, value);
+      return Reflect.defineProperty(handle, key, { ...WRITABLE, enumerable: true, value });
+    },
+    has: (_, key) => key in connection,
+    getPrototypeOf: () => Reflect.getPrototypeOf(connection),
+  };
+  const prototype = Object.create(new Proxy({}, fallback)) as object;
+  // Every promise that is resolved with a handle looks for `then`.
+  for (const key of [GUARD, 'then', ...assigned]) if (!(key in connection)) define(prototype, key, undefined);
+
+  for (const members of [Reflect.getPrototypeOf(overrides) ?? {}, overrides]) {
+    for (const key of Reflect.ownKeys(members)) {
+      const isMethod = typeof Reflect.getOwnPropertyDescriptor(members, key)?.value === 'function';
+      if (!(key in Object.prototype)) Object.defineProperty(prototype, key, toOverride(key, isMethod));
+    }
+  }
+  return prototype;
+}
+
+function toOverride(key: PropertyKey, isMethod: boolean): PropertyDescriptor {
+  function value(this: Handle, ...args: unknown[]): unknown {
+    const { overrides } = this[GUARD];
+    return (overrides[key] as Method).apply(overrides, args);
+  }
+  if (isMethod) return { ...WRITABLE, value };
+  return {
+    configurable: true,
+    get(this: Partial<Handle>): unknown {
+      return this[GUARD]?.overrides[key];
+    },
+    set(this: Handle, written: unknown) {
+      define(this, key, written);
+    },
+  };
+}
+
+const WRITABLE = { writable: true, configurable: true };
+
+function define<T>(target: object, key: PropertyKey, value: T): T {
+  Object.defineProperty(target, key, { ...WRITABLE, value });
+  return value;
+}
+
+/** What one handle knows. Its fields are private, which keeps the connection out of `inspect`. */
+class Guard {
   readonly #connection: object;
   readonly #borrow: Borrow;
   readonly #rules: GuardRules;
+  readonly #overrides: object;
   #listeners: { event: string; listener: Method }[] | undefined;
 
-  constructor(connection: object, borrow: Borrow, rules: GuardRules) {
+  constructor(connection: object, borrow: Borrow, rules: GuardRules, overrides: object) {
     this.#connection = connection;
     this.#borrow = borrow;
     this.#rules = rules;
+    this.#overrides = overrides;
   }
 
-  get(written: object, key: PropertyKey, handle: unknown): unknown {
-    if (Object.hasOwn(written, key)) return Reflect.get(written, key, handle);
-    const { overrides } = this.#rules;
-    if (overrides !== undefined && key in overrides && !(key in Object.prototype)) {
-      const member: unknown = Reflect.get(overrides, key);
-      return typeof member === 'function' ? member.bind(overrides) : member;
-    }
-    const value: unknown = Reflect.get(this.#connection, key);
-    if (typeof value !== 'function' || key === 'constructor' || Object.hasOwn(this.#connection, key))
-      return value;
-    return (...args: unknown[]) => {
-      const result = this.#call(key, value as Method, args);
-      return result === this.#connection ? handle : result;
-    };
+  get overrides(): Record<PropertyKey, unknown> {
+    return this.#overrides as Record<PropertyKey, unknown>;
   }
 
-  set(written: object, key: PropertyKey, value: unknown): boolean {
-    // What set-up writes is meant for every later borrower.
-    const lasting = this.#borrow.isSetUp && !this.#borrow.ended && typeof value !== 'function';
-    return Reflect.set(lasting ? this.#connection : written, key, value);
+  get isSettingUp(): boolean {
+    return this.#borrow.isSetUp && !this.#borrow.ended;
   }
 
-  has(written: object, key: PropertyKey): boolean {
-    return key in written || key in (this.#rules.overrides ?? written) || key in this.#connection;
-  }
-
-  getPrototypeOf(): object | null {
-    return Reflect.getPrototypeOf(this.#connection);
-  }
-
-  #call(key: PropertyKey, method: Method, args: unknown[]): unknown {
+  call(key: PropertyKey, args: unknown[]): unknown {
     const borrow = this.#borrow;
+    const method = (this.#connection as Record<PropertyKey, unknown>)[key] as Method;
     if (ADD_LISTENER.has(key)) return this.#addListener(method, args[0] as string, args[1] as Method);
     if (REMOVE_LISTENER.has(key)) return this.#removeListeners(args[0], args[1]);
     if (!ALWAYS_INERT.has(key) && !this.#rules.inert?.has(key)) {

@@ -86,11 +86,11 @@ export class Lender {
     );
   }
 
-  /** A caller with a free slot waits only for its connect, and is not refused. A stock pool does not even count it. */
+  /** A caller with a free slot waits only for its connect, and is not refused. */
   private isFull(): boolean {
-    const { bag, dropIn, gate, settings } = this.engine;
+    const { bag, gate, policy, settings } = this.engine;
     const freeSlots = gate.suspended ? 0 : settings.max - bag.lent;
-    return this.waiting >= freeSlots + (dropIn === undefined ? 0 : settings.maxWaiting);
+    return this.waiting >= freeSlots + (policy.countsConnecting ? 0 : settings.maxWaiting);
   }
 
   /** Starts the clock of a caller that has passed the gate. */

@@ -13,7 +13,6 @@ export class Session implements Borrow {
   readonly engine: Engine;
   readonly entry: Entry;
   readonly isSetUp: boolean;
-  readonly runner: Runner;
   ended = false;
   /** Something ran that is not known to be harmless. */
   dirty = false;
@@ -31,6 +30,7 @@ export class Session implements Borrow {
   #startedInTransaction = false;
   /** Stands in for `driver.state`. */
   #sawBegin = false;
+  #runner: Runner | undefined;
   #handle: unknown;
   #undo: (() => void)[] | undefined;
   #uses = 0;
@@ -40,7 +40,11 @@ export class Session implements Borrow {
     this.engine = engine;
     this.entry = entry;
     this.isSetUp = isSetUp;
-    this.runner = new Runner(engine, entry, (job) => this.#send(job));
+  }
+
+  /** Made on first use: a borrower of the driver's own API needs none. */
+  get runner(): Runner {
+    return (this.#runner ??= new Runner(this.engine, this.entry, (job) => this.#send(job)));
   }
 
   get handle(): unknown {
@@ -67,6 +71,13 @@ export class Session implements Borrow {
     return this.failure !== undefined && inTransaction && statement.kind !== 'end'
       ? this.rolledBack()
       : undefined;
+  }
+
+  leftOpen(): Error | undefined {
+    // With autocommit off even a read opens a transaction, but its rollback loses nothing.
+    if (this.lastStatement?.kind === 'read' || !this.inTransaction()) return undefined;
+    const message = `this statement left a transaction open, which was rolled back. ${this.engine.policy.sessionAdvice}`;
+    return this.engine.error('POOL_SESSION_STATEMENT', message);
   }
 
   refusal(): Error {
@@ -108,7 +119,7 @@ export class Session implements Borrow {
 
   isWorking(): boolean {
     const state = this.state();
-    return this.runner.busy || state === 'busy' || state === 'streaming';
+    return this.#runner?.busy === true || state === 'busy' || state === 'streaming';
   }
 
   /** Waits for all that was started, after which `state` is exact. */
@@ -119,7 +130,7 @@ export class Session implements Borrow {
   /** For how long the borrower has done nothing, as far as repeated calls have seen. */
   unusedMs(awakeMs: number): number {
     const count = this.#uses + (this.engine.driver.traffic?.(this.entry.connection) ?? 0);
-    if (this.#lastUse?.count !== count || this.runner.busy || this.state() === 'busy')
+    if (this.#lastUse?.count !== count || this.#runner?.busy || this.state() === 'busy')
       this.#lastUse = { count, awakeMs };
     return awakeMs - this.#lastUse.awakeMs;
   }
@@ -136,7 +147,7 @@ export class Session implements Borrow {
     this.engine.survey.review(statement);
     const { kind } = statement;
     const state = this.state();
-    if (!this.runner.busy && state !== 'busy' && state !== 'streaming') {
+    if (!this.#runner?.busy && state !== 'busy' && state !== 'streaming') {
       this.mustFinish = false;
       this.#startedInTransaction = state === 'transaction' || state === 'failed';
     }
@@ -158,7 +169,7 @@ export class Session implements Borrow {
   }
 
   #onlyChangesSession({ kind, harmless, text }: Statement): boolean {
-    if (harmless || this.engine.dropIn === undefined) return false;
+    if (harmless || this.engine.policy.setUpHook === undefined) return false;
     if (kind !== 'write') return kind === 'session' || (kind === 'listen' && this.entry.holder === 'query');
     const called = /^\s*select\s+(\w+)\s*\(/i.exec(text)?.[1]?.toLowerCase();
     return this.engine.driver.dialect?.syntax.sessionFunctions?.includes(called ?? '') === true;

@@ -184,7 +184,7 @@ export class Connector {
   #failed(error: unknown, final: boolean, now: number, durationMs: number): void {
     const engine = this.#engine;
     const { bag, lender } = engine;
-    const refused = final || engine.dropIn?.failFast === true;
+    const refused = final || engine.policy.failFast;
     const delayMs = (capMs: number) =>
       backoffMs(this.#failures, FIRST_RETRY_MS, capMs, engine.clock.random());
     this.lastFailure = error;

@@ -22,7 +22,7 @@ export class Pulse {
   start(): void {
     if (this.beating) return;
     this.beating = true;
-    this.#engine.connector.refills ||= this.#engine.dropIn?.fillsMinIdle !== false;
+    this.#engine.connector.refills ||= this.#engine.policy.fillsMinIdle;
     this.#schedule();
   }
 
@@ -33,14 +33,14 @@ export class Pulse {
   }
 
   #beat(elapsedMs: number): void {
-    const { bag, batcher, checker, closer, connector, dropIn, lender, recycler, shutdown } = this.#engine;
+    const { bag, batcher, checker, closer, connector, lender, policy, recycler, shutdown } = this.#engine;
     this.awakeMs += elapsedMs;
     checker.review();
     closer.review();
     connector.review();
     batcher.review();
     shutdown.review();
-    if (dropIn !== undefined) this.#failStandstill(dropIn.standstillMs);
+    if (policy.standstillMs !== Infinity) this.#failStandstill(policy.standstillMs);
 
     this.beating =
       bag.lent + lender.waiting + recycler.draining > 0 || connector.awaited || shutdown.underWay;

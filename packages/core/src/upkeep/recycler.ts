@@ -29,9 +29,8 @@ export class Recycler {
   /** Decides on work that is still running. A write that was left behind finishes, but costs its connection. */
   #letsFinish(entry: Entry, session: Session): boolean {
     if (session.state() === 'streaming') return false;
-    // Programs written for stock pools release before the answer, and still expect it.
     const answerIsAwaited =
-      this.#engine.dropIn !== undefined && entry.holder !== 'query' && entry.evictReason === undefined;
+      this.#engine.policy.answersAfterRelease && entry.holder !== 'query' && entry.evictReason === undefined;
     if (answerIsAwaited || session.runner.interrupted) return true;
     entry.evictReason ??= 'released-busy';
     return session.mustFinish;
@@ -103,13 +102,13 @@ export class Recycler {
   }
 
   #warnOfUndoneSetUp(): void {
-    const { dropIn, events } = this.#engine;
-    if (dropIn === undefined || this.#warned) return;
+    const { events, policy } = this.#engine;
+    if (policy.setUpHook === undefined || this.#warned) return;
     this.#warned = true;
     events.warn(
       'POOL_SESSION_UNDONE',
       'a borrower did nothing but change the session, and the reset at release undid it. ' +
-        `For a setting that every connection needs, use ${dropIn.setUpHook}.`,
+        `For a setting that every connection needs, use ${policy.setUpHook}.`,
     );
   }
 }

@@ -129,13 +129,16 @@ export function scriptedDriver(clock, script = {}) {
     unref: (connection) => void (connection.unreferenced = true),
     classify: (error) => error?.kind,
     expose: (connection, borrow) =>
-      guard(connection, borrow, {
-        overrides: {
+      guard(
+        connection,
+        borrow,
+        {},
+        {
           borrow,
           query: (text) =>
             borrow.ended ? refuse(borrow, []) : driver.query(connection, borrow.announce(text)),
         },
-      }),
+      ),
     async query(connection, request) {
       const { text } = request.statement;
       db.requests.push({ ...request });

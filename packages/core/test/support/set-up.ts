@@ -12,11 +12,11 @@ export const times = (count, make) => Array.from({ length: count }, (_, at) => m
 export const when = (steps) => (text) => steps[text];
 
 /** A pool on a fake clock and a scripted driver. `adapt` changes the driver before the pool gets it. */
-export function setUp(options = {}, script = {}, { adapt = (driver) => driver, dropIn } = {}) {
+export function setUp(options = {}, script = {}, { adapt = (driver) => driver, policy } = {}) {
   const clock = new FakeClock();
   const { driver, db } = scriptedDriver(clock, script);
   const named = { name: 'test', ...options };
-  const pool = new Pool(createEngine(adapt(driver, clock), named, clock, dropIn), named);
+  const pool = new Pool(createEngine(adapt(driver, clock), named, clock, policy), named);
   const { run } = clock;
 
   const warnings = [];

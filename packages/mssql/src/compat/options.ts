@@ -48,5 +48,6 @@ export function dropInOptions(config: CompatConfig): DropInOptions<MssqlConnecti
     },
     own: { ...patience, ...config.poolOptions },
     setUpHook: 'poolOptions.onConnect',
+    borrowMethod: 'pool.transaction()',
   };
 }

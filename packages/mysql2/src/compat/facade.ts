@@ -1,14 +1,12 @@
 import type { EventEmitter } from 'node:events';
-import { PoolError, type Borrow, type Pool as CorePool } from '@pool/core';
+import type { Pool as CorePool } from '@pool/core';
 import { configSource, createDropIn, errorField, type DropIn } from '@pool/core/adapter';
 import type { PoolConnection, QueryOptions } from 'mysql2';
 import { driverFor } from '../driver.js';
 import { textOf } from '../calls.js';
-import { callbackHandle } from '../handle.js';
+import { BEHIND, callbackHandle, type Handle } from '../handle.js';
 import { textToJudge, type Formatter } from '../native-text.js';
 import type { NativeCall } from '../query.js';
-import type { Session } from '../session.js';
-import type { Wire } from '../wire.js';
 import { readConfig, toCoreOptions, type PoolConfig, type PoolOptions } from './options.js';
 import { announceConnection, replay } from './set-up.js';
 
@@ -31,19 +29,14 @@ export class Facade {
       given,
       (options) => (config = readConfig(options)).connectionConfig,
     );
-    const settingUp = new WeakMap<PoolConnection, [Session, Borrow]>();
-    const driver = driverFor(source, (session, borrow) => {
-      const handle = callbackHandle(session, borrow);
-      if (borrow.isSetUp) settingUp.set(handle, [session, borrow]);
-      return handle;
-    });
+    const driver = driverFor(source, callbackHandle);
     this.#pool = pool;
     this.config = config;
     this.#dropIn = createDropIn(driver, {
       mapped: {
         ...toCoreOptions(config),
         onConnect({ connection }, { fresh }) {
-          const [session, borrow] = settingUp.get(connection) as [Session, Borrow];
+          const { session, borrow } = (connection as Handle)[BEHIND];
           if (!fresh) return replay(session, connection);
           const listeners = pool
             .rawListeners('connection')
@@ -53,6 +46,7 @@ export class Facade {
       },
       own: typeof given === 'string' ? undefined : given.poolOptions,
       setUpHook: "pool.on('connection')",
+      borrowMethod: 'pool.getConnection()',
     });
     this.core = this.#dropIn.pool;
   }
@@ -71,7 +65,7 @@ export class Facade {
     } catch (error) {
       throw this.#asStock(error);
     }
-    const handle = lease.connection;
+    const handle = lease.connection as PoolConnection & { close(): void };
     let held = true;
     const release = () => {
       if (!held) return;
@@ -88,7 +82,9 @@ export class Facade {
       else release();
       if (typeof callback === 'function') process.nextTick(callback);
     };
-    Object.assign(handle, { release, destroy, close: destroy, end });
+    handle.release = release;
+    handle.destroy = handle.close = destroy;
+    handle.end = end;
     try {
       pool.emit('acquire', handle);
     } catch (error) {
@@ -124,11 +120,9 @@ export class Facade {
           error ? reject(error) : resolve([rows, fields]),
         );
       });
-      // With autocommit off even a read opens a transaction, but its rollback loses nothing.
-      const isRead = Array.isArray(answer[0]) && /^\s*select\b[^;]*;?\s*$/i.test(options.sql);
-      if (isRead || !(handle as unknown as Wire).inTransaction) return answer;
-      const message = 'pool.query left a transaction open, which was rolled back. Use pool.getConnection().';
-      throw new PoolError('POOL_SESSION_STATEMENT', message);
+      const refusal = (handle as Handle)[BEHIND].borrow.leftOpen();
+      if (refusal !== undefined) throw refusal;
+      return answer;
     } finally {
       handle.release();
     }

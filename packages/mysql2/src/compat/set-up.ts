@@ -33,7 +33,7 @@ export async function replay(session: Session, handle: PoolConnection): Promise<
     ({ method, args }) =>
       new Promise<void>((resolve, reject) => {
         const done: Callback = (error) => (error ? reject(error) : resolve());
-        (Reflect.get(handle, method) as Method)(...args, done);
+        (Reflect.get(handle, method) as Method).call(handle, ...args, done);
       }),
   );
 }
@@ -48,6 +48,7 @@ function recordingHandle(session: Session, borrow: Borrow): PoolConnection {
     },
     isSetUp: true,
     refusal: () => borrow.refusal(),
+    leftOpen: () => borrow.leftOpen(),
     afterRollback: (request) => borrow.afterRollback(request),
     announce(text) {
       const request = borrow.announce(text);
@@ -61,7 +62,7 @@ function recordingHandle(session: Session, borrow: Borrow): PoolConnection {
   });
 
   for (const method of ['query', 'execute'] as const) {
-    const send = Reflect.get(handle, method) as Method;
+    const send = (Reflect.get(handle, method) as Method).bind(handle);
     Reflect.set(handle, method, (...given: unknown[]) => {
       if (borrow.ended) return send(...given);
       const args = given.filter((arg) => typeof arg !== 'function' && arg !== undefined);

@@ -64,6 +64,7 @@ export class Pool extends pg.Pool {
         },
         own: options.poolOptions,
         setUpHook: "pool.on('connect') or the onConnect option",
+        borrowMethod: 'pool.connect()',
       },
     );
     const { log } = options;
@@ -162,20 +163,18 @@ export class Pool extends pg.Pool {
         checkedOut ? resolve(checkedOut) : reject(error ?? new Error('No client')),
       );
     });
+    const { session, borrow } = (client as unknown as Handle)[BEHIND];
     try {
       const result = await new Promise((resolve, reject) => {
         const query = client.query.bind(client) as (...args: unknown[]) => unknown;
         query(given, values, (error: unknown, value: unknown) => (error ? reject(error) : resolve(value)));
       });
-      if (isSubmittable(config) || (client as unknown as pg.Client).getTransactionStatus() === 'I')
-        return result;
-      throw new PoolError(
-        'POOL_SESSION_STATEMENT',
-        'pool.query left a transaction open, which was rolled back. Use pool.connect().',
-      );
+      const refusal = isSubmittable(config) ? undefined : borrow.leftOpen();
+      if (refusal !== undefined) throw refusal;
+      return result;
     } catch (error) {
       // After query_timeout the statement still runs, and nobody waits for it.
-      if ((client as unknown as Handle)[BEHIND].session.state() === 'busy') client.release(true);
+      if (session.state() === 'busy') client.release(true);
       return rethrowAtCaller(error);
     } finally {
       client.release();
