@@ -81,7 +81,7 @@ export const untyped = mysql as unknown as {
     getSSLProfile(name: string): object;
   };
   Pool: { prototype: Pool };
-  createQuery(sql: unknown, values: unknown, callback: unknown, config: Settings): Command;
+  createQuery(sql: unknown, values: unknown, callback: unknown, config?: Settings): Command;
 };
 
 export const { PromisePool, PromisePoolConnection } = mysqlPromise as unknown as {
@@ -104,6 +104,13 @@ export function isCommand(value: unknown): value is Command {
 
 export function optionsOf(query: Command): QueryOptions {
   return (query as Command & { _queryOptions: QueryOptions })._queryOptions;
+}
+
+/** A query with options, made from the bare text: mysql2 copies an options object slowly. */
+export function queryWith(sql: string, options: Omit<QueryOptions, 'sql'>, callback: Callback): Command {
+  const command = untyped.createQuery(sql, undefined, callback);
+  Object.assign(optionsOf(command), options);
+  return Object.assign(command, { namedPlaceholders: options.namedPlaceholders });
 }
 
 /** Ends a command that reports by events. With nobody listening, the error becomes a warning. */

@@ -77,7 +77,7 @@ function executeNative(
     Array.isArray(values) && values.every((value) => value !== undefined && typeof value !== 'function');
   const cached =
     isPlain && request.statement.preparable
-      ? wire.executeCached(Wire.statementKey(options), { ...options }, done)
+      ? wire.executeCached(Wire.statementKey(options), Object.assign({}, options), done)
       : undefined;
   return cached ?? wire.prepareAndExecute(options, done);
 }

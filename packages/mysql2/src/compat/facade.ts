@@ -153,5 +153,6 @@ export function callOptions(method: NativeCall['method'], sql: unknown, values: 
   const given = sql as QueryOptions;
   const chosen: unknown =
     method === 'execute' ? given.values || values : values === undefined ? given.values : values;
-  return { ...given, sql: given.sql, values: chosen } as QueryOptions;
+  // On Node 20, a spread that is then added to takes microseconds.
+  return Object.assign({}, given, { sql: given.sql, values: chosen });
 }
