@@ -2,9 +2,9 @@ import type { Borrow } from '@pool/core';
 import { guard, inCallerContext } from '@pool/core/adapter';
 import type { QueryOptions } from 'mysql2';
 import {
+  createQuery,
   failCommand,
   isCommand,
-  untyped,
   type Callback,
   type Command,
   type PreparedStatement,
@@ -24,7 +24,7 @@ export class Calls {
 
   query(sql: unknown, values?: unknown, callback?: unknown): Command {
     const { wire } = this.#session;
-    const command = isCommand(sql) ? sql : untyped.createQuery(sql, values, callback, wire.config);
+    const command = isCommand(sql) ? sql : createQuery(sql, values, callback, wire.config);
     if (this.#borrow.ended) return this.#refuse(command);
     const text = textToJudge(textOf(command), command.values, wire.config.queryFormat, wire);
     if (command.onResult !== undefined) command.onResult = this.answering(command.onResult);

@@ -81,7 +81,7 @@ export const untyped = mysql as unknown as {
     getSSLProfile(name: string): object;
   };
   Pool: { prototype: Pool };
-  createQuery(sql: unknown, values: unknown, callback: unknown, config?: Settings): Command;
+  createQuery(sql: unknown, values?: unknown, callback?: unknown, config?: Settings): Command;
 };
 
 export const { PromisePool, PromisePoolConnection } = mysqlPromise as unknown as {
@@ -106,11 +106,17 @@ export function optionsOf(query: Command): QueryOptions {
   return (query as Command & { _queryOptions: QueryOptions })._queryOptions;
 }
 
-/** A query with options, made from the bare text: mysql2 copies an options object slowly. */
-export function queryWith(sql: string, options: Omit<QueryOptions, 'sql'>, callback: Callback): Command {
-  const command = untyped.createQuery(sql, undefined, callback);
-  Object.assign(optionsOf(command), options);
-  return Object.assign(command, { namedPlaceholders: options.namedPlaceholders });
+const Query = untyped.createQuery('').constructor as new (options: object, callback: unknown) => Command;
+
+/** mysql2's `createQuery`, but for its spread of an options object, which takes microseconds on Node 20. */
+export function createQuery(sql: unknown, values: unknown, callback: unknown, config: Settings): Command {
+  if (typeof sql !== 'object' || sql === null) return untyped.createQuery(sql, values, callback, config);
+  if (typeof values === 'function') return createQuery(sql, undefined, values, config);
+  const given = sql as { sql: unknown; values: unknown };
+  const { rowsAsArray, infileStreamFactory } = config;
+  const options = Object.assign({ rowsAsArray, infileStreamFactory, sql: given.sql, values }, given);
+  options.values = values === undefined ? given.values : values;
+  return new Query(options, callback);
 }
 
 /** Ends a command that reports by events. With nobody listening, the error becomes a warning. */

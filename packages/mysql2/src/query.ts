@@ -42,26 +42,16 @@ export function send(session: Session, request: QueryRequest, done: Callback): C
   const { statement, values } = request;
   const native = request.native as NativeCall | undefined;
   let command: Command;
-  if (native?.method === 'query') command = textQuery(session, native.options, done);
+  if (native?.method === 'query') command = wire.queryWith(native.options, done);
   else if (native !== undefined) command = executeNative(session, request, native.options, done);
   else if (values !== undefined && values.length > 0) command = execute(session, request, values, done);
-  else command = wire.query(bareText(session, statement.text), done);
+  else command = wire.queryWith(plainRows(statement.text), done);
   if (!statement.harmless) session.epoch++;
   return command;
 }
 
-/** mysql2 copies an options object slowly, so it gets one only where there is something to override. */
-function bareText({ wire }: Session, sql: string): QueryOptions | string {
-  const { rowsAsArray, nestTables, namedPlaceholders } = wire.config;
-  const isPlain = !rowsAsArray && !nestTables && !namedPlaceholders;
-  return isPlain ? sql : { sql, rowsAsArray: false, nestTables: false, namedPlaceholders: false };
-}
-
-function textQuery({ wire }: Session, options: QueryOptions, done: Callback): Command {
-  const isPlain = Object.keys(options).every((key) => key === 'sql' || key === 'values');
-  return isPlain && typeof options.values !== 'function'
-    ? wire.query(options.sql, options.values, done)
-    : wire.query(options, done);
+function plainRows(sql: string): QueryOptions {
+  return { sql, rowsAsArray: false, nestTables: false, namedPlaceholders: false };
 }
 
 function executeNative(

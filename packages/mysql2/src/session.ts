@@ -2,7 +2,7 @@ import { errorMonitor } from 'node:events';
 import type { ConnectionState, ConnectionWatcher } from '@pool/core';
 import { ignore, untilAborted } from '@pool/core/adapter';
 import { classify, connectionLost, errno } from './errors.js';
-import { copySettings, failCommand, queryWith, type Command, type Settings } from './internals.js';
+import { copySettings, failCommand, type Command, type Settings } from './internals.js';
 import { Wire } from './wire.js';
 
 export type Row = unknown[];
@@ -94,12 +94,11 @@ export class Session {
   }
 
   send(sql: string, done: (error: Error | null, rows?: unknown) => void): void {
-    const command = queryWith(sql, RAW_ROWS, (error, rows) => {
+    const command = this.#wire.queryWith(Object.assign({ sql }, RAW_ROWS), (error, rows) => {
       if (error) this.noteFailure(error);
       done(error, rows);
     });
     command.isOurs = true;
-    this.#wire.query(command);
   }
 
   ping(): Promise<void> {

@@ -1,5 +1,7 @@
 import { channel } from 'node:diagnostics_channel';
+import type { QueryOptions } from 'mysql2';
 import {
+  createQuery,
   failCommand,
   untyped,
   type Base,
@@ -106,6 +108,10 @@ export class Wire extends untyped.Connection {
       this.outbox = undefined;
       if (outbox.length > 0) super.write(Buffer.concat(outbox));
     }
+  }
+
+  queryWith(options: QueryOptions, callback: Callback): Command {
+    return this.query(createQuery(options, undefined, callback, this.config));
   }
 
   /** Calls `check` between an execute's prepare and its sending. An error from it fails the command. */

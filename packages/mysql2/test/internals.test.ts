@@ -4,7 +4,7 @@ import { sharedDatabase } from '@pool/testbed';
 import mysql from 'mysql2';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { resolveConfig } from '../src/config.js';
-import { FORMATTING_METHODS, isCommand, optionsOf, untyped } from '../src/internals.js';
+import { createQuery, FORMATTING_METHODS, isCommand, optionsOf, untyped } from '../src/internals.js';
 import { Wire } from '../src/wire.js';
 
 let url;
@@ -36,6 +36,17 @@ test('mysql2 has the methods that are overridden or called', () => {
   const command = untyped.createQuery({ sql: 'select ?', timeout: 5 }, [1], undefined, resolveConfig(url));
   expect(isCommand(command)).toBe(true);
   expect(optionsOf(command)).toMatchObject({ sql: 'select ?', values: [1], timeout: 5 });
+});
+
+test.each([
+  [{ sql: 'select ?', timeout: 5, rowsAsArray: false }, [1], console.log],
+  [{ sql: 'select ?', values: [2], namedPlaceholders: false }, console.log, undefined],
+  [{ sql: 'select ?', values: [2] }, null, undefined],
+  [Object.create({ sql: 'select ?', values: [3] }), undefined, console.log],
+])('createQuery makes the command that mysql2 makes of %j', (...args) => {
+  const config = resolveConfig({ uri: url, rowsAsArray: true });
+  const expected = { ...untyped.createQuery(...args, config), _releaseStream: expect.any(Function) };
+  expect({ ...createQuery(...args, config) }).toStrictEqual(expected);
 });
 
 test('reports work, transactions and session changes', async () => {

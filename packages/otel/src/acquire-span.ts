@@ -1,15 +1,49 @@
-import { SpanStatusCode, type Attributes, type Tracer } from '@opentelemetry/api';
+import { context, SpanStatusCode, trace, type Attributes, type Span, type Tracer } from '@opentelemetry/api';
 
-/** Starts a child of the active span, and gives the function that ends it. */
-export function startAcquireSpan(tracer: Tracer, attributes: Attributes): (error: unknown) => void {
-  const span = tracer.startSpan('pool.acquire', { attributes });
-  return (error) => {
-    if (error !== undefined) {
-      span.setAttribute('error.type', errorType(error));
-      span.setStatus({ code: SpanStatusCode.ERROR });
+const WINDOW_MS = 1000;
+const MOST_PER_WINDOW = 5000;
+const SLOW_MS = 10;
+
+type WaitEnd = (waitedMs: number, error?: unknown) => void;
+
+/**
+ * Makes `pool.acquire` spans. One costs the SDK a quarter of a batched read, so past a window's share
+ * only a wait that was slow or failed gets one.
+ */
+export class AcquireSpans {
+  readonly #tracer: Tracer;
+  readonly #attributes: Attributes;
+  #started = 0;
+
+  constructor(tracer: Tracer, attributes: Attributes) {
+    this.#tracer = tracer;
+    this.#attributes = attributes;
+  }
+
+  /** Gives the function that ends the wait, or `undefined` if the caller is not being traced. */
+  start(): WaitEnd | undefined {
+    const parent = context.active();
+    if (!trace.getSpan(parent)?.isRecording()) return undefined;
+    const attributes = this.#attributes;
+    if (this.#started === 0) setTimeout(() => (this.#started = 0), WINDOW_MS).unref();
+    if (this.#started++ < MOST_PER_WINDOW) {
+      const span = this.#tracer.startSpan('pool.acquire', { attributes }, parent);
+      return (_, error) => end(span, error);
     }
-    span.end();
-  };
+    return (waitedMs, error) => {
+      if (waitedMs < SLOW_MS && error === undefined) return;
+      const startTime = Date.now() - waitedMs;
+      end(this.#tracer.startSpan('pool.acquire', { attributes, startTime }, parent), error);
+    };
+  }
+}
+
+function end(span: Span, error: unknown): void {
+  if (error !== undefined) {
+    span.setAttribute('error.type', errorType(error));
+    span.setStatus({ code: SpanStatusCode.ERROR });
+  }
+  span.end();
 }
 
 /** Never the message: an abort reason or a driver's error may quote a user's values. */

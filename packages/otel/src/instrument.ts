@@ -1,6 +1,6 @@
 import { metrics, trace, type Meter, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
 import type { Pool } from '@pool/core';
-import { startAcquireSpan } from './acquire-span.js';
+import { AcquireSpans } from './acquire-span.js';
 import { PoolMetrics } from './pool-metrics.js';
 
 export const SCOPE = '@pool/otel';
@@ -31,13 +31,14 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
   const attributes = { 'db.client.connection.pool.name': pool.name };
   const poolMetrics = new PoolMetrics(pool, meter, attributes);
   const { waitEnded, released, batched } = poolMetrics;
+  const spans = new AcquireSpans(tracer, attributes);
   const unobserve = pool.observe({
     acquiring() {
-      if (!trace.getActiveSpan()?.isRecording()) return waitEnded;
-      const endSpan = startAcquireSpan(tracer, attributes);
+      const endSpan = spans.start();
+      if (endSpan === undefined) return waitEnded;
       return (waitedMs, error) => {
         waitEnded(waitedMs, error);
-        endSpan(error);
+        endSpan(waitedMs, error);
       };
     },
     released,

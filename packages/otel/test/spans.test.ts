@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { context, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { instrumentPool } from '@pool/otel';
-import { beforeEach, expect, test } from 'vitest';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { openPool } from './fixtures.js';
 
 const exporter = new InMemorySpanExporter();
@@ -63,4 +63,28 @@ test('a failed acquire gives the type of its error, and none of its text', async
   ]);
   expect(spans.map((span) => span.status.code)).toEqual(Array(3).fill(SpanStatusCode.ERROR));
   expect(inspect(spans, { depth: 5 })).not.toContain('hunter2');
+});
+
+test('past 5,000 in a second, only slow and failed waits get a span', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const pool = tracedPool();
+  const quick = () => inTrace(() => pool.use(() => undefined));
+  for (let n = 0; n < 5010; n++) await quick();
+  expect(exporter.getFinishedSpans()).toHaveLength(5000);
+
+  exporter.reset();
+  const held = await pool.acquire();
+  const slow = inTrace((span) => pool.use(() => span.spanContext().spanId));
+  await expect(inTrace(() => pool.acquire({ timeoutMs: 30 }))).rejects.toThrow();
+  held.release();
+  const parent = await slow;
+  const [failed, served] = exporter.getFinishedSpans();
+  expect(failed.status.code).toBe(SpanStatusCode.ERROR);
+  expect(served.parentSpanContext.spanId).toBe(parent);
+  expect(served.duration[0] * 1e3 + served.duration[1] / 1e6).toBeGreaterThanOrEqual(29);
+
+  vi.advanceTimersByTime(1000);
+  await quick();
+  expect(exporter.getFinishedSpans()).toHaveLength(3);
 });

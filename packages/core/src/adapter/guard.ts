@@ -78,7 +78,12 @@ function prototypeFor(connection: object, { assigned = [] }: GuardRules, overrid
       // What set-up writes is meant for every later borrower.
       if (handle[GUARD]?.isSettingUp && typeof value !== 'function')
         return Reflect.set(connection, key, value);
-      return Reflect.defineProperty(handle, key, { ...WRITABLE, enumerable: true, value });
+      return Reflect.defineProperty(handle, key, {
+        value,
+        writable: true,
+        configurable: true,
+        enumerable: true,
+      });
     },
     has: (_, key) => key in connection,
     getPrototypeOf: () => Reflect.getPrototypeOf(connection),
@@ -101,7 +106,7 @@ function toOverride(key: PropertyKey, isMethod: boolean): PropertyDescriptor {
     const { overrides } = this[GUARD];
     return (overrides[key] as Method).apply(overrides, args);
   }
-  if (isMethod) return { ...WRITABLE, value };
+  if (isMethod) return { value, writable: true, configurable: true };
   return {
     configurable: true,
     get(this: Partial<Handle>): unknown {
@@ -113,10 +118,8 @@ function toOverride(key: PropertyKey, isMethod: boolean): PropertyDescriptor {
   };
 }
 
-const WRITABLE = { writable: true, configurable: true };
-
 function define<T>(target: object, key: PropertyKey, value: T): T {
-  Object.defineProperty(target, key, { ...WRITABLE, value });
+  Object.defineProperty(target, key, { value, writable: true, configurable: true });
   return value;
 }
 

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import type { Pool as CorePool } from '@pool/core';
 import { deliver, ignore } from '@pool/core/adapter';
 import type { Pool as StockPool, PoolConnection } from 'mysql2';
-import { failCommand, optionsOf, untyped, type Callback, type Command } from '../internals.js';
+import { createQuery, failCommand, optionsOf, untyped, type Callback, type Command } from '../internals.js';
 
 import { callOptions, FACADE, Facade, type Answer } from './facade.js';
 import type { PoolConfig, PoolOptions } from './options.js';
@@ -53,7 +53,7 @@ class CallbackPool extends EventEmitter {
   }
 
   query(sql: unknown, values?: unknown, callback?: unknown): Command {
-    const command = untyped.createQuery(sql, values, callback, this.config.connectionConfig);
+    const command = createQuery(sql, values, callback, this.config.connectionConfig);
     if (command.onResult === undefined) {
       this.emitRows(command);
     } else {

@@ -153,6 +153,5 @@ export function callOptions(method: NativeCall['method'], sql: unknown, values: 
   const given = sql as QueryOptions;
   const chosen: unknown =
     method === 'execute' ? given.values || values : values === undefined ? given.values : values;
-  // On Node 20, a spread that is then added to takes microseconds.
   return Object.assign({}, given, { sql: given.sql, values: chosen });
 }
