@@ -4,7 +4,8 @@ import type { Socket } from 'node:net';
 import pg from 'pg';
 import { DatabaseError } from 'pg-protocol';
 import { Parser } from 'pg-protocol/dist/parser.js';
-import { decodeRow } from './wire/row-decoder.js';
+import textParsers from 'pg-types/lib/textParsers.js';
+import type { Field } from './wire/row-decoder.js';
 
 /** pg's protocol connection. */
 export interface Wire extends EventEmitter {
@@ -39,7 +40,7 @@ export interface ClientInternals {
 export interface ActiveQuery extends pg.Submittable {
   callback: (error: unknown) => void;
   handleRowDescription(message: { fields: pg.FieldDef[] }): void;
-  handleDataRow(message: { fields: (string | null)[] }): void;
+  handleDataRow(message: { fields: Field[] }): void;
   handleCommandComplete(message: { text: string }): void;
   handleEmptyQuery(): void;
   handleCopyInResponse(wire: Wire): void;
@@ -98,19 +99,29 @@ const OpenParser = Parser as unknown as new () => {
   handlePacket(offset: number, code: number, length: number, bytes: Buffer): Message;
 };
 
+/** Reads a DataRow's body, or gives `undefined` to leave that to pg. */
+export type RowReader = (bytes: Buffer, start: number) => Field[] | undefined;
+
 class RowParser extends OpenParser {
+  private readonly readRow: RowReader;
+
+  constructor(readRow: RowReader) {
+    super();
+    this.readRow = readRow;
+  }
+
   override handlePacket(offset: number, code: number, length: number, bytes: Buffer): Message {
-    const fields = code === DATA_ROW ? decodeRow(bytes, offset, offset + length - 4) : undefined;
+    const fields = code === DATA_ROW ? this.readRow(bytes, offset) : undefined;
     return fields ? { length, fields, name: 'dataRow' } : super.handlePacket(offset, code, length, bytes);
   }
 }
 
 /** Gives a connection pg's own parser with a quicker way to read rows. Call it before connecting. */
-export function speedUpRows(wire: Wire): void {
+export function speedUpRows(wire: Wire, readRow: RowReader): void {
   // With a second copy of pg-protocol, errors would not be instances of pg.DatabaseError.
   if (DatabaseError !== pg.DatabaseError) return;
   wire.attachListeners = (stream) => {
-    const parser = new RowParser();
+    const parser = new RowParser(readRow);
     const emit = (message: Message) => {
       if (wire._emitMessage) wire.emit('message', message);
       wire.emit(message.name === 'error' ? 'errorMessage' : message.name, message);
@@ -118,3 +129,7 @@ export function speedUpRows(wire: Wire): void {
     stream.on('data', (chunk: Buffer) => parser.parse(chunk, emit));
   };
 }
+
+/** pg's own parsers for int2, int4 and oid, whatever users have set since. */
+export const INTEGER_PARSERS = new Map<number, unknown>();
+textParsers.init((oid, parser) => [21, 23, 26].includes(oid) && INTEGER_PARSERS.set(oid, parser));

@@ -64,7 +64,10 @@ export class Session {
     const wire = (this.wire = internals.connection);
     this.config = config;
     this.plans = plans;
-    speedUpRows(wire);
+    speedUpRows(wire, (bytes, start) => {
+      const query = internals._activeQuery;
+      return query instanceof Exchange ? query.readRow(bytes, start) : undefined;
+    });
 
     // These stay for good: an `error` event without a listener ends the process.
     client.on('error', (error) => this.#lose(error));

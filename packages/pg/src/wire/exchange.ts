@@ -4,6 +4,7 @@ import { mayBeStaleStatement } from '../errors.js';
 import { utils, type ActiveQuery, type Wire } from '../internals.js';
 import type { Session } from '../session.js';
 import type { Plan } from './plans.js';
+import { decodeRow, type Field } from './row-decoder.js';
 import { parseInPlace, Shape, type Parser } from './rows.js';
 import type { Prepared } from './statement-cache.js';
 
@@ -37,6 +38,7 @@ export class Step {
   boundAt = 0;
   shape: Shape | undefined = undefined;
   parsers: Parser[] | undefined = undefined;
+  integers: boolean[] | undefined = undefined;
   rows: unknown[] = [];
   tag = '';
 
@@ -131,7 +133,14 @@ export class Exchange implements ActiveQuery {
     if (step !== undefined) step.shape = new Shape(fields);
   }
 
-  handleDataRow({ fields }: { fields: (string | null)[] }): void {
+  /** Leaves a step's first row to pg: only then are its parsers known. */
+  readRow(bytes: Buffer, start: number): Field[] | undefined {
+    const step = this.#steps[this.at];
+    if (step?.shape === undefined || step.parsers === undefined) return undefined;
+    return decodeRow(bytes, start, (step.integers ??= step.shape.integers(step.parsers)));
+  }
+
+  handleDataRow({ fields }: { fields: Field[] }): void {
     const step = this.#steps[this.at];
     if (step?.shape === undefined || this.#parserFailure !== undefined) return;
     const { shape, options } = step;

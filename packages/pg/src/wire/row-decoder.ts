@@ -1,26 +1,25 @@
-const WORTH_IT_BYTES = 512;
+const MINUS = 0x2d;
+const ZERO = 0x30;
 
-/**
- * The fields of a DataRow's body, or `undefined` to leave it to pg. pg crosses into native code for each
- * field, which is most of what a row costs. A small ASCII row needs that only once.
- */
-export function decodeRow(bytes: Buffer, start: number, end: number): (string | null)[] | undefined {
-  // A field may keep its row's text alive, so the row must be small.
-  if (end - start > WORTH_IT_BYTES) return undefined;
-  const text = bytes.toString('latin1', start, end);
-  const fields = new Array<string | null>((text.charCodeAt(0) << 8) | text.charCodeAt(1));
-  let seen = 0;
-  for (let field = 0, at = 2; field < fields.length; field++) {
-    const isNull = text.charCodeAt(at) !== 0;
+export type Field = string | number | null;
+
+/** The fields of a DataRow's body, as text, but for the columns marked as `integers`. */
+export function decodeRow(bytes: Buffer, start: number, integers: readonly boolean[]): Field[] {
+  const fields = new Array<Field>(bytes.readInt16BE(start));
+  for (let field = 0, at = start + 2; field < fields.length; field++) {
+    const length = bytes.readInt32BE(at);
     const from = at + 4;
-    const to = isNull ? from : from + ((text.charCodeAt(at + 2) << 8) | text.charCodeAt(at + 3));
-    for (at = from; at < to; at++) seen |= bytes[start + at] ?? 0;
-    fields[field] = isNull
-      ? null
-      : seen < 0x80
-        ? text.slice(from, to)
-        : bytes.toString('utf8', start + from, start + to);
-    seen = 0;
+    at = from + Math.max(length, 0);
+    if (length < 0) fields[field] = null;
+    else fields[field] = integers[field] ? readInteger(bytes, from, at) : bytes.toString('utf8', from, at);
   }
   return fields;
+}
+
+/** Making a string only to parse it is several times slower. */
+function readInteger(bytes: Buffer, from: number, to: number): number {
+  const negative = bytes[from] === MINUS;
+  let value = 0;
+  for (let at = negative ? from + 1 : from; at < to; at++) value = value * 10 + (bytes[at] ?? ZERO) - ZERO;
+  return negative ? -value : value;
 }

@@ -1,5 +1,6 @@
 import type pg from 'pg';
-import { copyField } from '../internals.js';
+import { copyField, INTEGER_PARSERS } from '../internals.js';
+import type { Field } from './row-decoder.js';
 
 export type Parser = (text: string) => unknown;
 type Row = Record<string, unknown>;
@@ -28,7 +29,15 @@ export class Shape {
     return this.fields.map((field) => lookUp.getTypeParser(field.dataTypeID, 'text'));
   }
 
-  toObject(texts: (string | null)[], parsers: Parser[]): Row {
+  /** Which columns are integers that `parsers` would turn into plain numbers. */
+  integers(parsers: Parser[]): boolean[] {
+    return this.fields.map(
+      ({ dataTypeID }, at) =>
+        INTEGER_PARSERS.has(dataTypeID) && INTEGER_PARSERS.get(dataTypeID) === parsers[at],
+    );
+  }
+
+  toObject(texts: Field[], parsers: Parser[]): Row {
     const row = { ...this.#blank };
     const names = this.#names;
     const values = parseInPlace(texts, parsers);
@@ -37,7 +46,7 @@ export class Shape {
   }
 }
 
-export function parseInPlace(texts: (string | null)[], parsers: Parser[]): unknown[] {
+export function parseInPlace(texts: Field[], parsers: Parser[]): unknown[] {
   const values: unknown[] = texts;
   for (let at = 0; at < texts.length; at++) {
     const text = texts[at];
