@@ -62,7 +62,7 @@ function sendPlain(
   const options = request.native as RowOptions | undefined;
   // pg copies a config object slowly, so a bare text goes as it is.
   const config =
-    (options?.rowMode ?? options?.types) ? { text, rowMode: options?.rowMode, types: options?.types } : text;
+    (options?.rowMode ?? options?.types) ? { text, rowMode: options.rowMode, types: options.types } : text;
   session.client.query(
     config as string,
     request.values as unknown[],

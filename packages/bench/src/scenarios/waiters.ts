@@ -28,7 +28,11 @@ function barePromises(): Lender {
     },
   };
   return {
-    acquire: () => new Promise((resolve) => (free > 0 ? (free--, resolve(lease)) : waiting.push(resolve))),
+    acquire() {
+      if (free === 0) return new Promise((resolve) => waiting.push(resolve));
+      free--;
+      return Promise.resolve(lease);
+    },
   };
 }
 

@@ -80,7 +80,7 @@ export class Checker {
 
   /** Does not let waiters sit out `validationTimeoutMs` on sockets that were silently dropped. */
   review(): void {
-    const { clock, closer, connector, lender, pulse, settings } = this.#engine;
+    const { closer, connector, lender, pulse, settings } = this.#engine;
     const waiter = lender.queue.first;
     if (waiter === undefined) return;
     const allowedMs = Math.max(waiter.options?.timeoutMs ?? settings.acquireTimeoutMs, SHORTEST_PATIENCE_MS);

@@ -88,7 +88,7 @@ export class Closer {
   }
 
   #closed(entry: Entry): void {
-    const { clock, lender, shutdown } = this.#engine;
+    const { lender, shutdown } = this.#engine;
     this.#closing.delete(entry);
     lender.supply();
     shutdown.review();
