@@ -24,7 +24,7 @@ async function borrowed(options?) {
   const rules = { inert: new Set(['escape']), harmless: new Set(['ping']) };
   const adapt = (driver) => ({
     ...driver,
-    expose: (_, borrow) => guard(client, borrow, rules, { version: 2 }),
+    expose: (_, borrow) => guard(client, borrow, rules, { version: 2, secret: 'utc' }),
   });
   const context = setUp({ max: 1, ...options }, {}, { adapt });
   const lease = await context.run(context.pool.acquire());
@@ -67,7 +67,7 @@ test('after the borrow it refuses by promise or callback, even through a method 
   await expect(send('a')).rejects.toMatchObject(released);
   await expect(handle.ping()).rejects.toMatchObject(released);
   expect(await new Promise((callback) => handle.send('a', callback))).toMatchObject(released);
-  expect(handle.escape('a')).toBe("'a'");
+  expect(['a'].map(handle.escape)).toEqual(["'a'"]);
   expect(client.sent).toEqual([]);
 });
 
@@ -101,5 +101,10 @@ test('works behind a Proxy of the borrower, and shows nothing of the connection'
   const { handle, client } = await borrowed();
   const wrapped = new Proxy(handle, {});
   expect([wrapped.send('a') === wrapped, wrapped.version, client.sent]).toEqual([true, 2, ['a']]);
-  expect(inspect(handle, { showHidden: true, depth: 10 })).not.toContain('utc');
+  expect(inspect(handle, { showHidden: true, getters: true, depth: 10 })).not.toContain('utc');
+});
+
+test('what onConnect writes over an overridden member reaches the connection', async () => {
+  const { client } = await borrowed({ onConnect: ({ connection }) => void (connection.version = 3) });
+  expect(client.version).toBe(3);
 });

@@ -4,8 +4,6 @@ const WINDOW_MS = 1000;
 const MOST_PER_WINDOW = 5000;
 const SLOW_MS = 10;
 
-type WaitEnd = (waitedMs: number, error?: unknown) => void;
-
 /**
  * Makes `pool.acquire` spans. One costs the SDK a quarter of a batched read, so past a window's share
  * only a wait that was slow or failed gets one.
@@ -13,6 +11,7 @@ type WaitEnd = (waitedMs: number, error?: unknown) => void;
 export class AcquireSpans {
   readonly #tracer: Tracer;
   readonly #attributes: Attributes;
+  #windowAt = 0;
   #started = 0;
 
   constructor(tracer: Tracer, attributes: Attributes) {
@@ -21,18 +20,18 @@ export class AcquireSpans {
   }
 
   /** Gives the function that ends the wait, or `undefined` if the caller is not being traced. */
-  start(): WaitEnd | undefined {
+  start(): ((error: unknown) => void) | undefined {
     const parent = context.active();
     if (!trace.getSpan(parent)?.isRecording()) return undefined;
     const attributes = this.#attributes;
-    if (this.#started === 0) setTimeout(() => (this.#started = 0), WINDOW_MS).unref();
+    const startTime = Date.now();
+    if (Math.abs(startTime - this.#windowAt) >= WINDOW_MS) [this.#windowAt, this.#started] = [startTime, 0];
     if (this.#started++ < MOST_PER_WINDOW) {
       const span = this.#tracer.startSpan('pool.acquire', { attributes }, parent);
-      return (_, error) => end(span, error);
+      return (error) => end(span, error);
     }
-    return (waitedMs, error) => {
-      if (waitedMs < SLOW_MS && error === undefined) return;
-      const startTime = Date.now() - waitedMs;
+    return (error) => {
+      if (error === undefined && Date.now() - startTime < SLOW_MS) return;
       end(this.#tracer.startSpan('pool.acquire', { attributes, startTime }, parent), error);
     };
   }

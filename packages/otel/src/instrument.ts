@@ -38,7 +38,7 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
       if (endSpan === undefined) return waitEnded;
       return (waitedMs, error) => {
         waitEnded(waitedMs, error);
-        endSpan(waitedMs, error);
+        endSpan(error);
       };
     },
     released,

@@ -66,7 +66,7 @@ test('a failed acquire gives the type of its error, and none of its text', async
 });
 
 test('past 5,000 in a second, only slow and failed waits get a span', async () => {
-  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  vi.useFakeTimers({ toFake: ['Date'] });
   onTestFinished(() => void vi.useRealTimers());
   const pool = tracedPool();
   const quick = () => inTrace(() => pool.use(() => undefined));
@@ -76,13 +76,14 @@ test('past 5,000 in a second, only slow and failed waits get a span', async () =
   exporter.reset();
   const held = await pool.acquire();
   const slow = inTrace((span) => pool.use(() => span.spanContext().spanId));
-  await expect(inTrace(() => pool.acquire({ timeoutMs: 30 }))).rejects.toThrow();
+  await expect(inTrace(() => pool.acquire({ timeoutMs: 1 }))).rejects.toThrow();
+  vi.advanceTimersByTime(30);
   held.release();
   const parent = await slow;
   const [failed, served] = exporter.getFinishedSpans();
   expect(failed.status.code).toBe(SpanStatusCode.ERROR);
   expect(served.parentSpanContext.spanId).toBe(parent);
-  expect(served.duration[0] * 1e3 + served.duration[1] / 1e6).toBeGreaterThanOrEqual(29);
+  expect(served.duration).toEqual([0, 30e6]);
 
   vi.advanceTimersByTime(1000);
   await quick();

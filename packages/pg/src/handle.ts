@@ -9,7 +9,6 @@ import type { Session } from './session.js';
 
 const RULES = {
   inert: new Set(['escapeIdentifier', 'escapeLiteral', 'getTypeParser', 'getTransactionStatus']),
-  assigned: ['release'],
 };
 
 /** The pool's side of a handle, for the drop-in. */

@@ -1,15 +1,16 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
+import { isPromise } from 'node:util/types';
 import type { ConnectionState } from '../driver.js';
 
 /** A stock pool does not await its listeners, so one may itself be waiting for this connection. */
 const LISTENER_WAIT_MS = 1000;
 
-/** Waits, but not for long, for what a drop-in's connect listeners returned. */
+/** Waits, but not for long, for the promises that a drop-in's connect listeners returned. */
 export async function listenersDone(outcomes: readonly unknown[]): Promise<void> {
+  // Other thenables are left alone: the `then` of mysql2's Query throws, and a query builder's would run it.
+  const promises = outcomes.filter(isPromise);
   // A rejection stays unhandled, as it would on the stock pool.
-  const ends = outcomes.map(
-    (outcome) => new Promise<void>((resolve) => void Promise.resolve(outcome).finally(resolve)),
-  );
+  const ends = promises.map((promise) => new Promise<void>((resolve) => void promise.finally(resolve)));
   await Promise.race([Promise.all(ends), setTimeout(LISTENER_WAIT_MS, undefined, { ref: false })]);
 }
 

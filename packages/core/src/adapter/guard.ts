@@ -1,4 +1,5 @@
 import type { EventEmitter } from 'node:events';
+import { inspect } from 'node:util';
 import type { Borrow } from '../driver.js';
 
 type Method = (...args: unknown[]) => unknown;
@@ -8,8 +9,6 @@ export interface GuardRules {
   readonly inert?: ReadonlySet<PropertyKey>;
   /** Methods that use the connection but leave its session as it was. */
   readonly harmless?: ReadonlySet<PropertyKey>;
-  /** Properties that the connection lacks and most handles are given. Naming them makes that quick. */
-  readonly assigned?: readonly PropertyKey[];
 }
 
 const ADD_LISTENER = new Set<PropertyKey>([
@@ -63,34 +62,29 @@ export function guard<T extends object>(
 }
 
 /** Shared by all handles of one connection. A Proxy is slow, so it only stands behind, for what is not found here. */
-function prototypeFor(connection: object, { assigned = [] }: GuardRules, overrides: object): object {
+function prototypeFor(connection: object, { inert }: GuardRules, overrides: object): object {
   const fallback: ProxyHandler<object> = {
     get(_, key) {
       const value: unknown = Reflect.get(connection, key);
       if (typeof value !== 'function' || key === 'constructor' || Object.hasOwn(connection, key))
         return value;
+      // Like the driver's own, these also work detached: `names.map(client.escapeIdentifier)`.
+      if (inert?.has(key)) return (value as Method).bind(connection);
       return define(prototype, key, function (this: Handle, ...args: unknown[]) {
         const result = this[GUARD].call(key, args);
         return result === connection ? this : result;
       });
     },
-    set(_, key, value, handle: Partial<Handle>) {
-      // What set-up writes is meant for every later borrower.
-      if (handle[GUARD]?.isSettingUp && typeof value !== 'function')
-        return Reflect.set(connection, key, value);
-      return Reflect.defineProperty(handle, key, {
-        value,
-        writable: true,
-        configurable: true,
-        enumerable: true,
-      });
-    },
+    set: (_, key, value, handle: Partial<Handle>) => write(handle, key, value),
     has: (_, key) => key in connection,
     getPrototypeOf: () => Reflect.getPrototypeOf(connection),
   };
   const prototype = Object.create(new Proxy({}, fallback)) as object;
   // Every promise that is resolved with a handle looks for `then`.
-  for (const key of [GUARD, 'then', ...assigned]) if (!(key in connection)) define(prototype, key, undefined);
+  if (!('then' in connection)) define(prototype, 'then', undefined);
+  define(prototype, GUARD, undefined);
+  // Otherwise its options could have `inspect` call the getters below, and show a password.
+  define(prototype, inspect.custom, () => `[${connection.constructor.name}, borrowed]`);
 
   for (const members of [Reflect.getPrototypeOf(overrides) ?? {}, overrides]) {
     for (const key of Reflect.ownKeys(members)) {
@@ -113,9 +107,14 @@ function toOverride(key: PropertyKey, isMethod: boolean): PropertyDescriptor {
       return this[GUARD]?.overrides[key];
     },
     set(this: Handle, written: unknown) {
-      define(this, key, written);
+      write(this, key, written);
     },
   };
+}
+
+function write(handle: Partial<Handle>, key: PropertyKey, value: unknown): boolean {
+  if (handle[GUARD]?.keep(key, value)) return true;
+  return Reflect.defineProperty(handle, key, { value, writable: true, configurable: true, enumerable: true });
 }
 
 function define<T>(target: object, key: PropertyKey, value: T): T {
@@ -142,8 +141,10 @@ class Guard {
     return this.#overrides as Record<PropertyKey, unknown>;
   }
 
-  get isSettingUp(): boolean {
-    return this.#borrow.isSetUp && !this.#borrow.ended;
+  /** What set-up writes is meant for every later borrower. Returns whether the write was such a one. */
+  keep(key: PropertyKey, value: unknown): boolean {
+    const lasting = this.#borrow.isSetUp && !this.#borrow.ended && typeof value !== 'function';
+    return lasting && Reflect.set(this.#connection, key, value);
   }
 
   call(key: PropertyKey, args: unknown[]): unknown {
@@ -151,7 +152,7 @@ class Guard {
     const method = (this.#connection as Record<PropertyKey, unknown>)[key] as Method;
     if (ADD_LISTENER.has(key)) return this.#addListener(method, args[0] as string, args[1] as Method);
     if (REMOVE_LISTENER.has(key)) return this.#removeListeners(args[0], args[1]);
-    if (!ALWAYS_INERT.has(key) && !this.#rules.inert?.has(key)) {
+    if (!ALWAYS_INERT.has(key)) {
       if (borrow.ended) return refuse(borrow, args);
       if (!this.#rules.harmless?.has(key)) borrow.markDirty();
     }

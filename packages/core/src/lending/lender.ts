@@ -60,9 +60,10 @@ export class Lender {
     request: Request | undefined,
   ): Promise<Grant> {
     const engine = this.engine;
-    const { bag, gate, settings } = engine;
+    const { bag, clock, gate, settings } = engine;
     if (this.waiting >= settings.maxWaiting && this.isFull()) return this.refuse(options);
-    const waiter = new Waiter(engine, engine.clock.moment(), options, callSite, request);
+    const since = this.queue.size > 0 ? clock.moment() : { at: clock.now() };
+    const waiter = new Waiter(engine, since, options, callSite, request);
     const promise = new Promise<Grant>((resolve) => (waiter.resolve = resolve));
     waiter.onWaitEnd = engine.observer?.acquiring();
     if (options?.signal !== undefined) waiter.watch = new Watch(waiter, [options.signal]);

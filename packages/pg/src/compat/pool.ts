@@ -163,18 +163,19 @@ export class Pool extends pg.Pool {
         checkedOut ? resolve(checkedOut) : reject(error ?? new Error('No client')),
       );
     });
-    const { session, borrow } = (client as unknown as Handle)[BEHIND];
+    // A replaced `connect` may give a client of another pool.
+    const behind = (client as unknown as Partial<Handle>)[BEHIND];
     try {
       const result = await new Promise((resolve, reject) => {
         const query = client.query.bind(client) as (...args: unknown[]) => unknown;
         query(given, values, (error: unknown, value: unknown) => (error ? reject(error) : resolve(value)));
       });
-      const refusal = isSubmittable(config) ? undefined : borrow.leftOpen();
+      const refusal = isSubmittable(config) ? undefined : behind?.borrow.leftOpen();
       if (refusal !== undefined) throw refusal;
       return result;
     } catch (error) {
       // After query_timeout the statement still runs, and nobody waits for it.
-      if (session.state() === 'busy') client.release(true);
+      if (behind?.session.state() === 'busy') client.release(true);
       return rethrowAtCaller(error);
     } finally {
       client.release();
