@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createDropIn, SetUpLog } from '../src/adapter/index.js';
 import { STOCK_HABITS } from '../src/policy.js';
 import { Classifier } from '../src/queries/classify.js';
@@ -99,12 +99,54 @@ describe('createDropIn', () => {
   });
 });
 
-test('SetUpLog replays what a reset undoes, and no write to a real table', async () => {
-  const log = new SetUpLog();
-  const undone = ['set a = 1', 'create temp table t (a int)', 'insert into t values (1)'];
-  for (const text of ['select 1', 'insert into logins values (1)', ...undone])
-    log.record({ text, ...new Classifier({}).classify(text) }, text);
-  const replayed = [];
-  await log.replay(async (text) => replayed.push(text));
-  expect(replayed).toEqual(undone);
+describe('SetUpLog', () => {
+  const syntax = { dollarQuotes: true };
+  async function afterReset(texts) {
+    const log = new SetUpLog(syntax);
+    for (const text of texts) log.record({ text, ...new Classifier(syntax).classify(text) }, text);
+    const done = [];
+    await log.replay({ discard: () => done.push('replace') }, async (text) => done.push(text));
+    return done;
+  }
+
+  test('replays what a reset undoes', async () => {
+    const undone = [
+      "set a = 'x;y'",
+      'set a = 1; set b = 2;',
+      "set session sql_mode = (select replace(@@sql_mode, 'X', ''))",
+      "select pg_catalog.set_config('a.b', $1, false)",
+      'listen news',
+      'prepare find as select 1',
+      'create temp table scratch (a int)',
+      'insert into scratch values (1)',
+    ];
+    expect(await afterReset(undone)).toEqual(undone);
+  });
+
+  test.each([
+    'select 1',
+    'insert into logins values (1)',
+    'truncate cache',
+    'drop table if exists u; create table u (n int)',
+    'create extension if not exists vector',
+  ])('leaves out %s', async (text) => {
+    expect(await afterReset(['begin', text, 'commit', 'set a = 1'])).toEqual(['set a = 1']);
+  });
+
+  test.each([
+    [['set a = 1; insert into logins values (1)']],
+    [['select register()']],
+    [['call register()']],
+    [['set @id = register()']],
+    [['set global a = 1']],
+    [['insert logins(n) values (1)']],
+    [["with s as (insert into logins values (1) returning n) select set_config('a.b', n, false) from s"]],
+    [['create temp table scratch as select register()']],
+    [['create temp table scratch (n int)', 'create index on scratch (n)']],
+    [['begin', 'set a = 1', 'rollback']],
+  ])('repeats nothing after %j, and has the connection replaced', async (texts) => {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    expect(await afterReset(['set b = 2', ...texts])).toEqual(['replace']);
+  });
 });

@@ -29,6 +29,7 @@ const KINDS = new Map<number | string, ErrorKind>([
 ]);
 
 export const TOO_MANY_STATEMENTS = 1461;
+export const UNKNOWN_DATABASE = 1049;
 export const UNKNOWN_THREAD = 1094;
 
 export function errno(error: unknown): number | undefined {

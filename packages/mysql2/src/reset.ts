@@ -1,7 +1,7 @@
 import { PoolError } from '@pool/core';
 import { dialect } from './dialect.js';
-import { classify } from './errors.js';
-import type { Session } from './session.js';
+import { classify, errno, UNKNOWN_DATABASE } from './errors.js';
+import type { Row, Session } from './session.js';
 
 /** What a reset does not bring back by itself. Login flags and `init_connect` go into these. */
 const VARIABLES = [
@@ -22,7 +22,6 @@ const RESTORABLE_INIT = new RegExp(
 
 interface Origin {
   readonly statements: readonly string[];
-  readonly hasDatabase: boolean;
   readonly charsetNumber: number;
 }
 
@@ -57,7 +56,6 @@ export async function recordOrigin(session: Session): Promise<void> {
   statements.push(database === null ? 'select database()' : `use ${dialect.quoteIdentifier(database)}`);
   origins.set(session, {
     statements,
-    hasDatabase: database !== null,
     charsetNumber: wire.config.charsetNumber,
   });
 }
@@ -76,9 +74,14 @@ export async function reset(session: Session): Promise<void> {
     );
     for (const sql of origin.statements) replies.push(session.run(sql));
   });
-  const last = (await Promise.all(replies)).at(-1);
-  if (!origin.hasDatabase && (last as unknown[][])[0]?.[0] !== null)
-    throw cannotReset('it began with no database, and USE cannot be undone');
+  // While its database is dropped no new connection can log in, so this one stays, to create it again.
+  const last = replies.pop()?.catch((error: unknown) => {
+    if (errno(error) !== UNKNOWN_DATABASE) throw error;
+    return session.run('select database()');
+  });
+  const [database] = await Promise.all([last, ...replies]);
+  if (Array.isArray(database) && (database as Row[])[0]?.[0] !== null)
+    throw cannotReset('it has no database of its own to go back to, and USE cannot be undone');
   await session.settle();
 }
 

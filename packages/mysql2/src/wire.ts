@@ -52,10 +52,14 @@ export class Wire extends untyped.Connection {
     if (status & SESSION_CHANGED) this.changeFlagged = true;
   }
 
-  /** The server has reported a change to the session since `markClean`. */
+  /** The session has changed since `markClean`, as the server or `markChanged` has reported. */
   get isDirty(): boolean {
     if (this._command) this.judgeChange(this._command);
     return this.changed;
+  }
+
+  markChanged(): void {
+    this.changed = true;
   }
 
   markClean(): void {

@@ -75,8 +75,9 @@ class Overrides {
   }
 
   #pass(...args: unknown[]): unknown {
-    const { client } = this.#session;
-    return (client.query.bind(client) as (...given: unknown[]) => unknown)(...args);
+    return this.#session.announced((client) =>
+      (client.query.bind(client) as (...given: unknown[]) => unknown)(...args),
+    );
   }
 
   #submit(submittable: pg.Submittable, callback: QueryCallback | undefined): pg.Submittable {

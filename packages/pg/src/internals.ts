@@ -66,6 +66,15 @@ export function internalsOf(client: pg.Client): ClientInternals {
   return client as unknown as ClientInternals;
 }
 
+/** Reports each query that joins the client's queue, whatever way it came. */
+export function onQueued({ _queryQueue: queue }: ClientInternals, queued: (query: object) => void): void {
+  const push = (query: object) => {
+    queued(query);
+    return Array.prototype.push.call(queue, query);
+  };
+  Object.defineProperty(queue, 'push', { value: push });
+}
+
 /** Fails a cursor, stream or other submittable that was never sent. */
 export function failSubmittable(submittable: pg.Submittable, error: unknown): void {
   (submittable as ActiveQuery).handleError(error);

@@ -2,6 +2,7 @@ import type { BatchOutcome, QueryRequest, QueryResult } from '@pool/core';
 import type pg from 'pg';
 import { classify } from './errors.js';
 import { Result } from './internals.js';
+import { isTraced } from './patches.js';
 import { Reset } from './reset.js';
 import type { Session } from './session.js';
 import { Exchange, RAW_TEXT, Step, type RowOptions } from './wire/exchange.js';
@@ -63,15 +64,17 @@ function sendPlain(
   // pg copies a config object slowly, so a bare text goes as it is.
   const config =
     (options?.rowMode ?? options?.types) ? { text, rowMode: options.rowMode, types: options.types } : text;
-  session.client.query(
-    config as string,
-    request.values as unknown[],
-    (error: Error | null, results: PgResult | PgResult[]) => {
-      if (error) return done(error);
-      if (request.native !== undefined) return done(undefined, results as QueryResult);
-      const last = Array.isArray(results) ? results.at(-1) : results;
-      done(undefined, { rows: last?.rows ?? [], rowCount: last?.rowCount ?? last?.rows.length ?? 0 });
-    },
+  session.announced((client) =>
+    client.query(
+      config as string,
+      request.values as unknown[],
+      (error: Error | null, results: PgResult | PgResult[]) => {
+        if (error) return done(error);
+        if (request.native !== undefined) return done(undefined, results as QueryResult);
+        const last = Array.isArray(results) ? results.at(-1) : results;
+        done(undefined, { rows: last?.rows ?? [], rowCount: last?.rowCount ?? last?.rows.length ?? 0 });
+      },
+    ),
   );
 }
 
@@ -80,7 +83,8 @@ export function batch(
   requests: readonly QueryRequest[],
   limitMs: number,
 ): Promise<BatchOutcome> {
-  if (!session.allowsExchanges) return Promise.resolve({ failedAt: 0 });
+  // A tracer would see one statement in place of all.
+  if (!session.allowsExchanges || isTraced(session.client)) return Promise.resolve({ failedAt: 0 });
   return new Promise((resolve, reject) => {
     const guard = new Step(BATCH_GUARD, [limitMs], RAW_TEXT);
     if (requests.some((request) => request.prepare)) guard.plan = GUARD_PLAN;

@@ -64,6 +64,12 @@ export class Reset {
 }
 
 export async function reset(session: Session): Promise<void> {
+  if (session.allowsExchanges || session.sentReset) await resetKeepingStatements(session);
+  else await session.client.query(`${DISCARD}; select pg_catalog.pg_advisory_unlock_all(); deallocate all`);
+  session.setUpBegins();
+}
+
+async function resetKeepingStatements(session: Session): Promise<void> {
   const { client, sentReset } = session;
   const send = () => {
     const next = new Reset(session);
@@ -80,7 +86,6 @@ export async function reset(session: Session): Promise<void> {
   });
   if (usersPrepared || session.lostStatement) await client.query('deallocate all');
   else if (!session.resetIsPrepared && session.cache?.inUse) await prepareFinish(session);
-  session.setUpBegins();
 }
 
 function prepareFinish(session: Session): Promise<void> {

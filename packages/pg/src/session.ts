@@ -4,7 +4,15 @@ import type { Socket } from 'node:net';
 import pg from 'pg';
 import type { SessionConfig } from './config.js';
 import { classify } from './errors.js';
-import { internalsOf, speedUpRows, wakeCursors, type ClientInternals, type Wire } from './internals.js';
+import {
+  internalsOf,
+  onQueued,
+  speedUpRows,
+  wakeCursors,
+  type ClientInternals,
+  type Wire,
+} from './internals.js';
+import { isPatched } from './patches.js';
 import { Reset } from './reset.js';
 import { Exchange, RAW_TEXT } from './wire/exchange.js';
 import type { Plans } from './wire/plans.js';
@@ -21,9 +29,9 @@ export class Session {
   readonly config: SessionConfig;
   /** Absent behind a pooler, where the next statement may reach another server process. */
   cache: StatementCache | undefined;
-  /** The server has reported a changed setting. */
+  /** The server has reported a changed setting, or a statement has been sent past the pool. */
   changed = false;
-  /** The server has lost a statement that pg believes to be prepared. */
+  /** The server can no longer run a statement that pg believes to be prepared. */
   lostStatement = false;
   /** Set-up has sent statements, whose effects a reset undoes until it runs again. */
   wasSetUp = false;
@@ -41,6 +49,7 @@ export class Session {
   destroyed = false;
   #writtenBeforeSetUp = 0;
   #dead = false;
+  #sending = false;
   /** The running command is complete, and only ReadyForQuery is still to come. */
   #completed = false;
   #onSettled: (() => void)[] = [];
@@ -69,6 +78,11 @@ export class Session {
       return query instanceof Exchange ? query.readRow(bytes, start) : undefined;
     });
 
+    // Set-up hooks get the client itself, and a helper that they leave on it may change the session.
+    onQueued(internals, (query) => {
+      this.changed ||= !this.#sending && !(query instanceof Exchange || query instanceof Reset);
+    });
+
     // These stay for good: an `error` event without a listener ends the process.
     client.on('error', (error) => this.#lose(error));
     client.on('end', () => this.#lose(new Error('Connection terminated')));
@@ -83,14 +97,26 @@ export class Session {
     });
     wire.prependListener('errorMessage', (error: pg.DatabaseError) => {
       if (internals._activeQuery instanceof Exchange || internals._activeQuery instanceof Reset) return;
-      if (error.code === '26000') this.changed = this.lostStatement = true;
+      // A named statement that is gone, or that a migration has outdated, would fail for good.
+      if (error.code === '26000' || error.routine === 'RevalidateCachedQuery')
+        this.changed = this.lostStatement = true;
       this.watcher?.failed(error);
     });
   }
 
-  /** False where only pg's own queries would do: in its binary and pipeline modes, or under a user's wrapper. */
+  /** False where only pg's own queries would do: in its binary and pipeline modes, or under a user's patch. */
   get allowsExchanges(): boolean {
-    return !this.internals.binary && !this.internals.pipeline && !Object.hasOwn(this.client, 'query');
+    return !this.internals.binary && !this.internals.pipeline && !isPatched(this.client);
+  }
+
+  /** Runs `send`, whose calls of `client.query` the pool knows of. */
+  announced<T>(send: (client: pg.Client) => T): T {
+    this.#sending = true;
+    try {
+      return send(this.client);
+    } finally {
+      this.#sending = false;
+    }
   }
 
   /** TLS replaces the socket, so it is read at each use. */
@@ -126,13 +152,13 @@ export class Session {
 
   /** The first value of a statement's result, untouched by the user's type parsers. */
   async ask(text: string): Promise<string | undefined> {
-    const { rows } = await this.client.query<[string]>({ text, ...RAW_TEXT });
+    const { rows } = await this.announced((client) => client.query<[string]>({ text, ...RAW_TEXT }));
     return rows[0]?.[0];
   }
 
   /** The empty query works even in a failed transaction. */
   async ping(): Promise<void> {
-    await this.client.query('');
+    await this.announced((client) => client.query(''));
   }
 
   /** Only with an error does pg fail a connect or query that is under way. Otherwise listeners hear nothing. */

@@ -33,6 +33,8 @@ const SURVEY = `with recursive
 select relname, bool_and(writes_only) from opaque join pg_catalog.pg_class c on c.oid = relation group by relname`;
 
 export async function survey(session: Session): Promise<OpaqueRelation[]> {
-  const { rows } = await session.client.query<[string, string]>({ text: SURVEY, ...RAW_TEXT });
+  const { rows } = await session.announced((client) =>
+    client.query<[string, string]>({ text: SURVEY, ...RAW_TEXT }),
+  );
   return rows.map(([name, writesOnly]) => ({ name, writesOnly: writesOnly === 't' }));
 }

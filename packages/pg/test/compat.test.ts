@@ -235,9 +235,7 @@ it('keeps set-up across resets, without firing the hooks or their writes again',
     client.query("set app.b = 'listener'", () =>
       client.query("select set_config('app.c', $1, false)", ['chained']),
     );
-    client.query('create temp table scratch (n int)', () =>
-      client.query('insert into logins values (pg_trigger_depth())'),
-    );
+    client.query('create temp table scratch (n int)', () => client.query('insert into logins values (1)'));
   });
   for (let run = 0; run < 3; run++) {
     const text =

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { Pool as CorePool } from '@pool/core';
+import { PoolError, type Pool as CorePool } from '@pool/core';
 import { deliver, ignore } from '@pool/core/adapter';
 import type { Pool as StockPool, PoolConnection } from 'mysql2';
 import { createQuery, failCommand, optionsOf, untyped, type Callback, type Command } from '../internals.js';
@@ -27,7 +27,16 @@ class CallbackPool extends EventEmitter {
 
   constructor(options: string | PoolOptions) {
     super();
-    Object.defineProperty(this, FACADE, { value: new Facade(this, options), configurable: true });
+    if (typeof options === 'object' && (options as { config?: unknown } | null)?.config !== undefined) {
+      throw new PoolError(
+        'POOL_UNSUPPORTED',
+        'new Pool({ config }) is not supported. Use createPool(options).',
+      );
+    }
+    Object.defineProperty(this, FACADE, {
+      value: new Facade(this, CallbackPool.prototype, options),
+      configurable: true,
+    });
   }
 
   get config(): PoolConfig {

@@ -1,16 +1,20 @@
 import type { EventEmitter } from 'node:events';
 import type { Pool as CorePool } from '@pool/core';
 import { configSource, createDropIn, errorField, type DropIn } from '@pool/core/adapter';
-import type { PoolConnection, QueryOptions } from 'mysql2';
+import type { Pool as StockPool, PoolConnection, QueryOptions } from 'mysql2';
 import { driverFor } from '../driver.js';
 import { textOf } from '../calls.js';
 import { BEHIND, callbackHandle, type Handle } from '../handle.js';
 import { textToJudge, type Formatter } from '../native-text.js';
 import type { NativeCall } from '../query.js';
+import type { Session } from '../session.js';
 import { readConfig, toCoreOptions, type PoolConfig, type PoolOptions } from './options.js';
-import { announceConnection, replay } from './set-up.js';
+import { SetUp } from './set-up.js';
 
 export type Answer = [rows: unknown, fields: unknown];
+
+type PoolMethod = 'getConnection' | 'query' | 'execute';
+type Owner = EventEmitter & Formatter & Record<PoolMethod, unknown>;
 
 /** Where a pool keeps its facade. Programs call a pool through a Proxy, which passes on no private member. */
 export const FACADE = Symbol('facade');
@@ -19,10 +23,14 @@ export const FACADE = Symbol('facade');
 export class Facade {
   readonly config: PoolConfig;
   readonly core: CorePool<PoolConnection>;
-  readonly #pool: EventEmitter & Formatter;
+  readonly #pool: Owner;
+  readonly #original: Owner;
   readonly #dropIn: DropIn<PoolConnection>;
+  readonly #setUps = new WeakMap<Session, SetUp>();
+  /** Whether 'connection' listeners wrap its methods. Not known until the first connection. */
+  #listenersWrap: boolean | undefined;
 
-  constructor(pool: EventEmitter & Formatter, given: string | PoolOptions) {
+  constructor(pool: Owner, original: Owner, given: string | PoolOptions) {
     let config!: PoolConfig;
     const source = configSource<PoolOptions, PoolConfig['connectionConfig']>(
       'mysql2',
@@ -31,18 +39,12 @@ export class Facade {
     );
     const driver = driverFor(source, callbackHandle);
     this.#pool = pool;
+    this.#original = original;
     this.config = config;
     this.#dropIn = createDropIn(driver, {
       mapped: {
         ...toCoreOptions(config),
-        onConnect({ connection }, { fresh }) {
-          const { session, borrow } = (connection as Handle)[BEHIND];
-          if (!fresh) return replay(session, connection);
-          const listeners = pool
-            .rawListeners('connection')
-            .map((listener) => listener.bind(pool) as () => unknown);
-          return announceConnection(listeners, session, borrow);
-        },
+        onConnect: ({ connection }, { fresh }) => this.#setUp(connection as Handle, fresh),
       },
       own: typeof given === 'string' ? undefined : given.poolOptions,
       setUpHook: "pool.on('connection')",
@@ -51,9 +53,30 @@ export class Facade {
     this.core = this.#dropIn.pool;
   }
 
-  /** Listeners to these expect a connection for every statement, which a batch does not give. */
+  /** Whether the program has put a method of its own in place of the callback pool's. */
+  isReplaced(name: PoolMethod): boolean {
+    return this.#pool[name] !== this.#original[name];
+  }
+
+  /** Whether the program expects to see a connection for every statement, which a batch does not give. */
   get isWatched(): boolean {
-    return this.#pool.listenerCount('acquire') > 0 || this.#pool.listenerCount('release') > 0;
+    const pool = this.#pool;
+    return (
+      pool.listenerCount('acquire') + pool.listenerCount('release') > 0 ||
+      this.isReplaced('getConnection') ||
+      (this.#listenersWrap ?? pool.listenerCount('connection') > 0)
+    );
+  }
+
+  async #setUp(handle: Handle, fresh: boolean): Promise<void> {
+    const { session, borrow } = handle[BEHIND];
+    if (!fresh) return this.#setUps.get(session)?.replay(borrow, handle);
+    const pool = this.#pool;
+    const listeners = pool.rawListeners('connection').map((listener) => listener.bind(pool) as () => unknown);
+    const setUp = new SetUp(session);
+    if (listeners.length > 0) await setUp.run(listeners, borrow);
+    this.#setUps.set(session, setUp);
+    this.#listenersWrap ||= 'query' in setUp.patches || 'execute' in setUp.patches;
   }
 
   async borrow(): Promise<PoolConnection> {
@@ -65,7 +88,8 @@ export class Facade {
     } catch (error) {
       throw this.#asStock(error);
     }
-    const handle = lease.connection as PoolConnection & { close(): void };
+    const handle = lease.connection as Handle & { close(): void };
+    Object.assign(handle, this.#setUps.get(handle[BEHIND].session)?.patches);
     let held = true;
     const release = () => {
       if (!held) return;
@@ -112,7 +136,9 @@ export class Facade {
   }
 
   async #runBorrowed(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
-    const handle = await this.borrow();
+    const handle = await new Promise<PoolConnection>((resolve, reject) => {
+      (this.#pool as StockPool).getConnection((error, got) => (error ? reject(error) : resolve(got)));
+    });
     try {
       const answer = await new Promise<Answer>((resolve, reject) => {
         const send = handle[method].bind(handle) as (options: QueryOptions, done: unknown) => unknown;
@@ -120,7 +146,7 @@ export class Facade {
           error ? reject(error) : resolve([rows, fields]),
         );
       });
-      const refusal = (handle as Handle)[BEHIND].borrow.leftOpen();
+      const refusal = (handle as Partial<Handle>)[BEHIND]?.borrow.leftOpen();
       if (refusal !== undefined) throw refusal;
       return answer;
     } finally {

@@ -12,6 +12,8 @@ export interface PromisePool extends StockPool {
   readonly corePool: CorePool<CallbackConnection>;
 }
 
+type Run = (sql: unknown, values: unknown) => Promise<never>;
+
 /** mysql2's promise pool, without its detour through callbacks and its stack trace for every call. */
 export class PromiseFacade extends StockPromisePool implements PromisePool {
   declare readonly [FACADE]: Facade;
@@ -27,6 +29,7 @@ export class PromiseFacade extends StockPromisePool implements PromisePool {
   }
 
   override getConnection(): Promise<PoolConnection> {
+    if (this[FACADE].isReplaced('getConnection')) return super.getConnection();
     return this.Promise.resolve(
       this[FACADE].borrow().then((handle) => new PromiseHandle(handle, this.Promise)),
     );
@@ -41,6 +44,7 @@ export class PromiseFacade extends StockPromisePool implements PromisePool {
   }
 
   private run(method: NativeCall['method'], sql: unknown, values: unknown): Promise<never> {
+    if (this[FACADE].isReplaced(method)) return (super[method] as Run).call(this, sql, values);
     refuseCallback(values);
     return this.Promise.resolve(this[FACADE].run(method, callOptions(method, sql, values))) as Promise<never>;
   }

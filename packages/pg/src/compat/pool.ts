@@ -17,6 +17,12 @@ type ConnectCallback = (
   release: (error?: unknown) => void,
 ) => void;
 
+/** How often a connection has been checked out, and who has it now. */
+interface Checkouts {
+  count: number;
+  open: pg.PoolClient | undefined;
+}
+
 /** Programs call a pool through a Proxy, which passes on this property but no private member. */
 const SELF = Symbol('pool');
 
@@ -28,8 +34,7 @@ export class Pool extends pg.Pool {
   declare options: pg.PoolOptions & PoolConfig;
   declare readonly [SELF]: Pool;
   readonly #dropIn: DropIn<pg.Client>;
-  /** How often each connection has been checked out, and whether it is now. */
-  readonly #checkouts = new WeakMap<Session, { count: number; open: boolean }>();
+  readonly #checkouts = new WeakMap<Session, Checkouts>();
 
   #warned = false;
 
@@ -192,15 +197,14 @@ export class Pool extends pg.Pool {
     const handle = lease.connection as Handle;
     const client = handle as unknown as pg.PoolClient;
     const { session, borrow } = handle[BEHIND];
-    const checkouts = this.#checkouts.get(session) ?? { count: 0, open: false };
+    const checkouts = this.#checkouts.get(session) ?? { count: 0, open: undefined };
     const written = checkouts.count === 0 ? session.socket.bytesWritten : undefined;
     checkouts.count++;
-    checkouts.open = true;
-    let held = true;
+    checkouts.open = client;
     // A second release does nothing: Knex makes one whenever a stream closes.
     client.release = (error) => {
-      if (!held) return;
-      held = checkouts.open = false;
+      if (checkouts.open !== client) return;
+      checkouts.open = undefined;
       if (error || checkouts.count >= this.options.maxUses) borrow.discard();
       try {
         this.emit('release', error, client);
@@ -231,8 +235,10 @@ export class Pool extends pg.Pool {
 
   #watch(session: Session, watcher: ConnectionWatcher): void {
     const { client, internals } = session;
-    const checkouts = { count: 0, open: false };
+    const checkouts: Checkouts = { count: 0, open: undefined };
     this.#checkouts.set(session, checkouts);
+    // On pg.Pool, the client of the 'connect' event is the one that gets checked out.
+    Object.assign(client, { release: (error?: Error) => checkouts.open?.release(error) });
     client.once('end', () => this.emit('remove', client));
     client.prependOnceListener('error', (error) => {
       const wasIdle = internals.readyForQuery && !checkouts.open && !session.destroyed;

@@ -1,6 +1,7 @@
 import { listenersDone, SetUpLog, untilQuiet } from '@pool/core/adapter';
 import { promisify } from 'node:util';
 import type pg from 'pg';
+import { dialect } from '../dialect.js';
 import { BEHIND, type Handle } from '../handle.js';
 import { isSubmittable, readQueryCall, type QueryArguments } from '../query-call.js';
 import type { Session } from '../session.js';
@@ -9,8 +10,8 @@ const logs = new WeakMap<Session, SetUpLog<pg.QueryConfig>>();
 
 /** Runs pg.Pool's hooks once on a new client, and sends their session statements again after a reset. */
 export async function setUp(pool: pg.Pool, handle: Handle, fresh: boolean): Promise<void> {
-  const { session } = handle[BEHIND];
-  if (!fresh) return logs.get(session)?.replay((config) => session.client.query(config));
+  const { session, borrow } = handle[BEHIND];
+  if (!fresh) return logs.get(session)?.replay(borrow, (config) => session.client.query(config));
 
   const { onConnect, verify } = pool.options;
   const listeners = pool.rawListeners('connect');
@@ -31,7 +32,7 @@ export async function setUp(pool: pg.Pool, handle: Handle, fresh: boolean): Prom
 function record(handle: Handle): () => void {
   const { session, borrow } = handle[BEHIND];
   const { client } = session;
-  const log = new SetUpLog<pg.QueryConfig>();
+  const log = new SetUpLog<pg.QueryConfig>(dialect.syntax);
   const original = client.query.bind(client) as (...args: unknown[]) => unknown;
   let recording = true;
   logs.set(session, log);
