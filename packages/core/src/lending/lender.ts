@@ -2,7 +2,6 @@ import type { Engine } from '../engine.js';
 import type { EvictReason } from '../events.js';
 import type { AcquireOptions } from '../options.js';
 import type { Request } from '../queries/request.js';
-import { Watch } from '../time/watch.js';
 import { acquireTimeouts } from './diagnosis.js';
 import type { CallSite, Entry, Holder } from './entry.js';
 import { PooledLease } from './pooled-lease.js';
@@ -14,7 +13,8 @@ import { Waiter, type Grant } from './waiter.js';
  * starts what is needed, and the first waiter takes whichever connection is ready first. So one
  * deadline and one abort check, both on the waiter, cover every phase.
  *
- * The classes on this path use `private` and not `#`, which is measurably slower on Node 20.
+ * The classes on this path use `private` and not `#`, which is measurably slower on Node 20. Rare work
+ * has methods of its own, so that the common path is small enough for V8 to inline.
  */
 export class Lender {
   readonly queue: WaitQueue;
@@ -66,7 +66,7 @@ export class Lender {
     const waiter = new Waiter(engine, since, options, callSite, request);
     const promise = new Promise<Grant>((resolve) => (waiter.resolve = resolve));
     waiter.onWaitEnd = engine.observer?.acquiring();
-    if (options?.signal !== undefined) waiter.watch = new Watch(waiter, [options.signal]);
+    if (options !== undefined) waiter.watchSignal();
     if (gate.suspended) {
       gate.hold(waiter);
     } else {
@@ -96,7 +96,7 @@ export class Lender {
 
   /** Starts the clock of a caller that has passed the gate. */
   enqueue(waiter: Waiter): void {
-    if (waiter.options?.timeoutMs !== undefined) waiter.expireIn(waiter.options.timeoutMs);
+    if (waiter.options !== undefined) waiter.watchTimeout();
     this.queue.push(waiter);
   }
 
@@ -157,8 +157,7 @@ export class Lender {
   release(entry: Entry): void {
     const engine = this.engine;
     entry.turn++;
-    if (entry.holder === 'leaked') engine.leaks.returned(entry);
-    engine.observer?.released(engine.clock.now() - entry.lentAt);
+    if (entry.holder === 'leaked' || engine.observer !== undefined) this.reportReturn(entry);
     if (entry.session !== undefined) return engine.recycler.recycle(entry, entry.session);
     if (entry.state !== 'lent') return;
 
@@ -169,6 +168,12 @@ export class Lender {
     if (waiter !== undefined && this.isReady(entry, now)) return this.serve(waiter, entry, now);
     engine.bag.reserve(entry);
     this.offer(entry, now, false);
+  }
+
+  private reportReturn(entry: Entry): void {
+    const { clock, leaks, observer } = this.engine;
+    if (entry.holder === 'leaked') leaks.returned(entry);
+    observer?.released(clock.now() - entry.lentAt);
   }
 
   evictReason(entry: Entry, now: number): EvictReason | undefined {

@@ -22,12 +22,12 @@ export class Waiter implements PendingCall {
   previous: Waiter | undefined = undefined;
   next: Waiter | undefined = undefined;
   onWaitEnd: WaitEnd | undefined = undefined;
-  watch: Watch | undefined = undefined;
   /** When it came, or passed the gate. */
   since: Moment;
   readonly options: AcquireOptions | undefined;
   readonly callSite: CallSite | undefined;
   readonly request: Request | undefined;
+  private watch: Watch | undefined = undefined;
   private readonly engine: Engine;
 
   constructor(
@@ -44,9 +44,15 @@ export class Waiter implements PendingCall {
     this.engine = engine;
   }
 
-  expireIn(timeoutMs: number): void {
+  watchSignal(): void {
+    const signal = this.options?.signal;
+    if (signal !== undefined) this.watch = new Watch(this, [signal]);
+  }
+
+  watchTimeout(): void {
     const { clock } = this.engine;
-    (this.watch ??= new Watch(this, [])).until(clock, clock.now() + timeoutMs);
+    const timeoutMs = this.options?.timeoutMs;
+    if (timeoutMs !== undefined) (this.watch ??= new Watch(this, [])).until(clock, clock.now() + timeoutMs);
   }
 
   /** Leaves the queue and records the wait. */
@@ -56,6 +62,10 @@ export class Waiter implements PendingCall {
     this.queue?.remove(this);
     counters.waits++;
     counters.waitMs += waitedMs;
+    if (this.onWaitEnd !== undefined) this.reportWait(waitedMs, error);
+  }
+
+  private reportWait(waitedMs: number, error: unknown): void {
     this.onWaitEnd?.(waitedMs, error);
     this.onWaitEnd = undefined;
   }

@@ -29,6 +29,7 @@ export class Facade {
   readonly #setUps = new WeakMap<Session, SetUp>();
   /** Whether 'connection' listeners wrap its methods. Not known until the first connection. */
   #listenersWrap: boolean | undefined;
+  #patched = false;
 
   constructor(pool: Owner, original: Owner, given: string | PoolOptions) {
     let config!: PoolConfig;
@@ -76,6 +77,7 @@ export class Facade {
     const setUp = new SetUp(session);
     if (listeners.length > 0) await setUp.run(listeners, borrow);
     this.#setUps.set(session, setUp);
+    this.#patched ||= Object.keys(setUp.patches).length > 0;
     this.#listenersWrap ||= 'query' in setUp.patches || 'execute' in setUp.patches;
   }
 
@@ -89,7 +91,7 @@ export class Facade {
       throw this.#asStock(error);
     }
     const handle = lease.connection as Handle & { close(): void };
-    Object.assign(handle, this.#setUps.get(handle[BEHIND].session)?.patches);
+    if (this.#patched) Object.assign(handle, this.#setUps.get(handle[BEHIND].session)?.patches);
     let held = true;
     const release = () => {
       if (!held) return;
