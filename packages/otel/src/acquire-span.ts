@@ -1,7 +1,7 @@
 import { context, SpanStatusCode, trace, type Attributes, type Span, type Tracer } from '@opentelemetry/api';
 
 const WINDOW_MS = 1000;
-const MOST_PER_WINDOW = 5000;
+const MOST_PER_WINDOW = 1000;
 const SLOW_MS = 10;
 
 /**

@@ -65,13 +65,13 @@ test('a failed acquire gives the type of its error, and none of its text', async
   expect(inspect(spans, { depth: 5 })).not.toContain('hunter2');
 });
 
-test('past 5,000 in a second, only slow and failed waits get a span', async () => {
+test('past 1,000 in a second, only slow and failed waits get a span', async () => {
   vi.useFakeTimers({ toFake: ['Date'] });
   onTestFinished(() => void vi.useRealTimers());
   const pool = tracedPool();
   const quick = () => inTrace(() => pool.use(() => undefined));
-  for (let n = 0; n < 5010; n++) await quick();
-  expect(exporter.getFinishedSpans()).toHaveLength(5000);
+  for (let n = 0; n < 1010; n++) await quick();
+  expect(exporter.getFinishedSpans()).toHaveLength(1000);
 
   exporter.reset();
   const held = await pool.acquire();

@@ -19,6 +19,7 @@ function onBoth<Module>(server: ServerName, database: string, dropIn: Module, st
       (module) => async (url) => underLoad(CALLERS, await consumer(module, url)),
     ),
     targets: [times(1, STOCK)],
+    roundsFactor: 3,
   });
 }
 

@@ -57,7 +57,7 @@ function onAgainstOff(
     server: 'postgres',
     contestants: { [ON]: reading(callers, true, traced), [OFF]: reading(callers, false, traced) },
     targets,
-    roundsFactor: 2,
+    roundsFactor: 8,
   };
 }
 
