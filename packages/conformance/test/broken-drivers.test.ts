@@ -9,7 +9,7 @@ const { answers, both, skips, speaks } = fault;
 const unclassified = answers('classify', undefined);
 const commitsInstead = speaks({ rollback: 'commit' });
 const alwaysIdle = answers('state', 'idle');
-const blindHandle = both(fault.exposesAll, alwaysIdle);
+const blindHandle = both(both(fault.exposesAll, alwaysIdle), answers('isDirty', false));
 
 /** Part of a check's name, a fault in the PostgreSQL driver, and the complaint that the check must make. */
 const CASES = [
