@@ -29,6 +29,7 @@ export class Facade {
   readonly #setUps = new WeakMap<Session, SetUp>();
   /** Whether 'connection' listeners wrap its methods. Not known until the first connection. */
   #listenersWrap: boolean | undefined;
+  /** Spares each borrow the search for patches, where no listener has made any. */
   #patched = false;
 
   constructor(pool: Owner, original: Owner, given: string | PoolOptions) {
@@ -74,8 +75,12 @@ export class Facade {
     if (!fresh) return this.#setUps.get(session)?.replay(borrow, handle);
     const pool = this.#pool;
     const listeners = pool.rawListeners('connection').map((listener) => listener.bind(pool) as () => unknown);
+    if (listeners.length === 0) {
+      this.#listenersWrap ??= false;
+      return;
+    }
     const setUp = new SetUp(session);
-    if (listeners.length > 0) await setUp.run(listeners, borrow);
+    await setUp.run(listeners, borrow);
     this.#setUps.set(session, setUp);
     this.#patched ||= Object.keys(setUp.patches).length > 0;
     this.#listenersWrap ||= 'query' in setUp.patches || 'execute' in setUp.patches;
