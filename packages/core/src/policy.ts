@@ -31,11 +31,8 @@ export const OWN_POLICY: Policy = {
   setUpHook: undefined,
 };
 
-/** A drop-in's habits, unless its user sets options of ours. */
+/** The habits that all drop-ins have, whatever their options. */
 export const STOCK_HABITS = {
-  failFast: true,
-  fillsMinIdle: false,
-  standstillMs: 30_000,
   countsConnecting: false,
   answersAfterRelease: true,
   refusesSessionStatements: false,

@@ -5,7 +5,13 @@ import { Classifier } from '../src/queries/classify.js';
 import { scriptedDriver } from './support/scripted-driver.js';
 import { dbError, HANG, setUp, times, track } from './support/set-up.js';
 
-const policy = { ...STOCK_HABITS, setUpHook: "pool.on('connect')" };
+const policy = {
+  ...STOCK_HABITS,
+  failFast: true,
+  fillsMinIdle: false,
+  standstillMs: 30_000,
+  setUpHook: "pool.on('connect')",
+};
 const dropInPool = (options?, script?) =>
   setUp({ acquireTimeoutMs: Infinity, leakThresholdMs: Infinity, ...options }, script, { policy });
 const refused = dbError('ECONNREFUSED');

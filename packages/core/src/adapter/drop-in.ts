@@ -6,6 +6,8 @@ import { queryOnce } from '../queries/one-shot.js';
 import { Request } from '../queries/request.js';
 import { systemClock } from '../time/clock.js';
 
+const STANDSTILL_MS = 30_000;
+
 export interface DropInOptions<H> {
   /** The stock pool's options in our terms. Without `acquireTimeoutMs`, only a standstill times out. */
   readonly mapped: PoolOptions<H>;
@@ -42,7 +44,7 @@ export function createDropIn<C, H>(
     ...STOCK_HABITS,
     failFast: own.acquireTimeoutMs === undefined,
     fillsMinIdle: own.minIdle !== undefined,
-    standstillMs: timed ? Infinity : STOCK_HABITS.standstillMs,
+    standstillMs: timed ? Infinity : STANDSTILL_MS,
     sessionAdvice: `Use ${borrowMethod}.`,
     setUpHook,
   });
