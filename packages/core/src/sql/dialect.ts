@@ -1,6 +1,30 @@
-import type { Isolation } from '../options.js';
+export type Isolation =
+  'read uncommitted' | 'read committed' | 'repeatable read' | 'serializable' | 'snapshot';
 
-/** How a database's SQL departs from the standard, as far as telling code from text needs it. */
+/** What a word says about the session. */
+export type SessionWord =
+  /** Takes a lock that lasts as long as the session. */
+  | 'lock'
+  | 'unlock'
+  /** A function that makes a setting, which outlasts the transaction unless the last argument is `true`. */
+  | 'setting'
+  /** After CREATE or INTO, it makes the object a temporary one. */
+  | 'temporary'
+  /** Gives what an earlier statement left, such as the last generated id. Given arguments, it sets that. */
+  | 'earlier-result'
+  /** Gives the last generated id, which a write in the same statement may supply. */
+  | 'last-id'
+  /** Generates an id. */
+  | 'next-id'
+  /** Makes a SET reach beyond the session, as GLOBAL does. */
+  | 'global'
+  /** May change the session in some other way. */
+  | 'change';
+
+/**
+ * How a database's SQL departs from the standard. It feeds hints only: a mistake here may cost speed or
+ * cause a needless refusal, but never a wrong result. Words are in lower case.
+ */
 export interface Syntax {
   /** `# ...` is a comment, and `--` starts one only before white space. */
   readonly hashComments?: boolean;
@@ -8,24 +32,19 @@ export interface Syntax {
   readonly dollarQuotes?: boolean;
   /** `"..."` may be a string, and so is kept out of reports. */
   readonly doubleQuotedStrings?: boolean;
+  /** A backslash escapes a quote in every string, and not only in `E'...'`. */
+  readonly backslashEscapes?: boolean;
   /** `` `name` `` is an identifier. */
   readonly backtickIdentifiers?: boolean;
   /** `[name]` is an identifier. */
   readonly bracketIdentifiers?: boolean;
-  /** One statement may follow another with no semicolon between them. */
-  readonly optionalSemicolons?: boolean;
-  /** `SET TRANSACTION` lasts only until the next COMMIT or ROLLBACK. */
-  readonly scopedSetTransaction?: boolean;
-  /** Built-in functions, beyond the standard ones, that change nothing. Lower case. */
-  readonly harmlessFunctions?: readonly string[];
-  /** Built-in functions that leave the session alone, but must not run in a batch or be repeated. */
-  readonly unbatchableFunctions?: readonly string[];
-  /** Functions that are called only to change the session. A drop-in warns when a reset undoes such a call. */
-  readonly sessionFunctions?: readonly string[];
-  /** Like `unsafeWords`, but they count in quotes too. */
-  readonly unsafeNames?: readonly string[];
-  /** Words that, anywhere in a statement, mean that it may change the session. */
-  readonly unsafeWords?: readonly string[];
+  /** `@name` is a variable that lasts as long as the session. */
+  readonly sessionVariables?: boolean;
+  /** Where semicolons are optional: the words that start another statement in the middle of a text. */
+  readonly statementStarts?: readonly string[];
+  /** Built-in functions, beyond the standard ones, that are quick and change nothing. */
+  readonly knownFunctions?: readonly string[];
+  readonly sessionWords?: Readonly<Record<string, SessionWord>>;
 }
 
 export interface TransactionMode {
@@ -36,6 +55,8 @@ export interface TransactionMode {
 /** The little SQL that the pool writes itself. Spread `standardDialect` and override what differs. */
 export interface Dialect {
   readonly syntax: Syntax;
+  /** The most values that one statement can take. */
+  readonly maxValues: number;
   /** The placeholder for the value at a position counted from 1. */
   placeholder(position: number): string;
   quoteIdentifier(name: string): string;
@@ -47,10 +68,13 @@ export interface Dialect {
   /** `undefined` where savepoints are not released. */
   releaseSavepoint(name: string): string | undefined;
   rollbackToSavepoint(name: string): string;
+  /** A statement that does nothing. It stands in for one that has no meaning inside a transaction. */
+  readonly noOperation: string;
 }
 
 export const standardDialect: Dialect = {
   syntax: {},
+  maxValues: Infinity,
   placeholder: () => '?',
   quoteIdentifier: (name) => `"${name.replaceAll('"', '""')}"`,
   begin({ isolation, readOnly }) {
@@ -64,4 +88,5 @@ export const standardDialect: Dialect = {
   savepoint: (name) => `savepoint ${name}`,
   releaseSavepoint: (name) => `release savepoint ${name}`,
   rollbackToSavepoint: (name) => `rollback to savepoint ${name}`,
+  noOperation: 'select 1',
 };
