@@ -7,6 +7,13 @@ export interface SessionConfig extends ClientConfig {
   /** A subclass of pg's Client to use in its place. */
   Client?: new (config: ClientConfig) => Client;
   requireChannelBinding?: boolean;
+  /** The ports of a list of hosts, with commas between them. */
+  ports?: string;
+  connect_timeout?: string | number;
+  target_session_attrs?: string;
+  load_balance_hosts?: string;
+  channel_binding?: string;
+  require_auth?: string;
 }
 
 const SCHEMES = ['postgres', 'postgresql', 'pg'];
