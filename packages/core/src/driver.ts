@@ -240,6 +240,28 @@ export interface SessionCapability<C> {
 export interface ReplicationCapability<C> {
   /** Asks whether the server refuses writes, as a replica or a demoted primary does. */
   isReadOnly(connection: C, signal: AbortSignal): Promise<boolean>;
+  /** Lets a cluster tell how far a replica has come. Without it, only reads that accept lag go there. */
+  readonly positions?: PositionCapability<C>;
+}
+
+/** A position is a string that stands for a set of committed transactions. */
+export interface PositionCapability<C> {
+  /** May be called inside a transaction. `previous` is the last answer from this pool, of whichever server. */
+  read(connection: C, previous: ServerPosition | undefined): Promise<ServerPosition>;
+  /** Whether `have` is sure to hold all of `want`. `want` may be any text; if it is no position, false. */
+  includes(have: string, want: string): boolean;
+  /** Asked of a server that takes writes: true only if it is sure not to be somebody's replica. */
+  isPromoted(connection: C): Promise<boolean>;
+}
+
+export interface ServerPosition {
+  /** Tells this server from the others that the same address may lead to. */
+  readonly server: string;
+  readonly readOnly: boolean;
+  /** Holds at least every commit that the server has confirmed. `undefined` if it keeps no positions. */
+  readonly written: string | undefined;
+  /** Holds at most what a statement that starts now will see. */
+  readonly applied: string | undefined;
 }
 
 /** One borrow, as the handle from `expose` sees it. */
