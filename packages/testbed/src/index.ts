@@ -3,6 +3,7 @@ export type { Authorities } from './certificates.js';
 export { freePort } from './free-port.js';
 export { mysqlFlavor, startMysql, type MysqlFlavor, type MysqlOptions, type MysqlServer } from './mysql.js';
 export { startPgBouncer, type PgBouncerOptions } from './pgbouncer.js';
+export { startPgpool, type PgpoolOptions } from './pgpool.js';
 export { startPostgres, type PostgresServer } from './postgres.js';
 export { startReplicaSet, type ReplicaSet, type ReplicaSetOptions } from './replica-set.js';
 export type { HaltOptions, Server, ServerOptions, Settings } from './server.js';

@@ -4,19 +4,23 @@ import { adminQuery } from './admin-query.js';
 import { freePort } from './free-port.js';
 import { serverProgram } from './programs.js';
 import { Sandbox } from './sandbox.js';
-import { HOST, startServer, type Server } from './server.js';
+import { HOST, startServer, type Server, type Settings } from './server.js';
 
 export interface PgBouncerOptions {
   /** Default: 'transaction'. */
   poolMode?: 'transaction' | 'session';
   /** Server connections for each database. Default: 10. */
   poolSize?: number;
+  /** Lines of the `[pgbouncer]` section, which override the testbed's. */
+  settings?: Settings;
+  /** Parameters of the `[databases]` entry, such as `connect_query`. */
+  database?: Settings;
 }
 
 /** Starts PgBouncer in front of a server. Its URL has the same user, password and database. */
 export async function startPgBouncer(
   postgresUrl: string,
-  { poolMode = 'transaction', poolSize = 10 }: PgBouncerOptions = {},
+  { poolMode = 'transaction', poolSize = 10, settings = {}, database = {} }: PgBouncerOptions = {},
 ): Promise<Server> {
   await adminQuery(postgresUrl, 'select 1'); // PgBouncer would keep retrying a bad URL
   const program = await serverProgram('pgbouncer');
@@ -31,22 +35,27 @@ export async function startPgBouncer(
       sandbox.path('users'),
       `${quoted(user)} ${quoted(decodeURIComponent(target.password))}\n`,
     );
+    const entry = Object.entries({
+      host: target.hostname.replace(/[[\]]/g, ''),
+      port: target.port || 5432,
+      ...database,
+    }).map(([name, value]) => `${name}='${String(value).replaceAll("'", "''")}'`);
+    const lines = Object.entries({
+      listen_addr: HOST,
+      listen_port: port,
+      unix_socket_dir: sandbox.directory,
+      auth_type: target.password ? 'scram-sha-256' : 'trust',
+      auth_file: 'users',
+      admin_users: user,
+      pool_mode: poolMode,
+      default_pool_size: poolSize,
+      max_client_conn: 300,
+      server_login_retry: 1,
+      ...settings,
+    }).map(([name, value]) => `${name} = ${String(value)}\n`);
     await writeFile(
       sandbox.path('pgbouncer.ini'),
-      `[databases]
-* = host=${target.hostname.replace(/[[\]]/g, '')} port=${target.port || 5432}
-[pgbouncer]
-listen_addr = ${HOST}
-listen_port = ${port}
-unix_socket_dir = ${sandbox.directory}
-auth_type = ${target.password ? 'scram-sha-256' : 'trust'}
-auth_file = users
-admin_users = ${user}
-pool_mode = ${poolMode}
-default_pool_size = ${poolSize}
-max_client_conn = 300
-server_login_retry = 1
-`,
+      `[databases]\n* = ${entry.join(' ')}\n[pgbouncer]\n${lines.join('')}`,
     );
     return startServer(sandbox, {
       program,

@@ -13,17 +13,24 @@ interface Recipe {
   siblings?: string[];
   account?: Account;
   conda?: string;
+  /** Where a conda install goes. Default: the recipe's name. */
+  folder?: string;
   debian?: string[];
 }
+
+/** A major version, such as 18, which comes from conda-forge unless it is installed. Default: any. */
+const POSTGRES_VERSION = process.env.POSTGRES_VERSION?.trim() ?? '';
+if (!/^\d*$/.test(POSTGRES_VERSION)) throw new Error('POSTGRES_VERSION must be a major version, such as 18');
 
 const RECIPES = {
   postgres: {
     program: 'postgres',
-    version: /PostgreSQL/,
+    version: new RegExp(`PostgreSQL\\) ${POSTGRES_VERSION}`),
     siblings: ['initdb', 'pg_basebackup'],
     account: unprivileged,
-    conda: 'postgresql',
-    debian: ['postgresql'],
+    ...(POSTGRES_VERSION
+      ? { conda: `postgresql=${POSTGRES_VERSION}`, folder: `postgres-${POSTGRES_VERSION}` }
+      : { conda: 'postgresql', debian: ['postgresql'] }),
   },
   mysql: { program: 'mysqld', version: /Ver 8\.4\./, conda: 'mysql-server=8.4' },
   mariadb: {
@@ -32,6 +39,7 @@ const RECIPES = {
     debian: ['mariadb-server-core', 'mariadb-client-core'],
   },
   pgbouncer: { program: 'pgbouncer', version: /PgBouncer/, account: unprivileged, debian: ['pgbouncer'] },
+  pgpool: { program: 'pgpool', version: /pgpool-II/, account: unprivileged, debian: ['pgpool2'] },
 } satisfies Record<string, Recipe>;
 
 export type ProgramName = keyof typeof RECIPES;
@@ -44,7 +52,7 @@ const SERVICE_POLICY = '/usr/sbin/policy-rc.d';
 export async function serverProgram(name: ProgramName): Promise<string> {
   const recipe: Recipe = RECIPES[name];
   const { conda, debian } = recipe;
-  const prefix = join(await installFolder(recipe), name);
+  const prefix = join(await installFolder(recipe), recipe.folder ?? name);
   const find = () => findProgram(recipe, [...systemFolders(), ...(isBuilt(prefix) ? [`${prefix}/bin`] : [])]);
 
   const installers: (() => Promise<void>)[] = [];
@@ -87,7 +95,8 @@ async function findProgram(recipe: Recipe, folders: string[]): Promise<string | 
   for (const candidate of folders.map((folder) => join(folder, recipe.program)).filter(existsSync)) {
     const program = realpathSync(candidate);
     if (recipe.siblings?.some((sibling) => !existsSync(join(dirname(program), sibling)))) continue;
-    const version = await run(program, ['--version'], recipe.account).catch(() => '');
+    // Pgpool-II prints its version as an error.
+    const version = await run('sh', ['-c', '"$0" --version 2>&1', program], recipe.account).catch(() => '');
     if (recipe.version.test(version)) return program;
   }
   return undefined;
