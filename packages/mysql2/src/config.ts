@@ -1,7 +1,7 @@
 import { cleanUrl, errorField, invalidTarget, TCP_KEEPALIVE_MS, words } from '@pool/core/adapter';
-import type { ConnectionOptions, PoolOptions } from 'mysql2';
+import type { ConnectionConfig, ConnectionOptions, PoolOptions } from 'mysql2';
 import { untyped, type Settings } from './internals.js';
-import { isTlsParameter, tlsFromUrl, verifyingHost } from './tls.js';
+import { atLeastAsAsked, isTlsParameter, tlsFromUrl, verifyingHost } from './tls.js';
 
 export type Mysql2Config = ConnectionOptions;
 
@@ -37,7 +37,7 @@ const invalid = (problem: string) => invalidTarget('mysql2', problem);
 
 /** The settings for `mysql2Driver`: mysql2's own, with safe defaults and nothing ignored. */
 export function resolveConfig(given: string | Mysql2Config): Settings {
-  const options = withUrl(given);
+  const options = withStrictUrl(given);
   for (const key of Object.keys(options)) {
     if (STOCK_POOL_OPTIONS.includes(key))
       throw invalid(`"${key}" is an option of mysql2's pool. Give the pool's options to createPool.`);
@@ -61,8 +61,26 @@ export function toSettings(options: ConnectionOptions): Settings {
   return new untyped.ConnectionConfig({ keepAliveInitialDelay: TCP_KEEPALIVE_MS, ...options });
 }
 
-/** Plain options from a URL, or from options that may hold one in `uri`. As in mysql2, its siblings win. */
+/** The drop-in's options: a URL is read by mysql2 itself, and only TLS that mysql2 would drop is added. */
 export function withUrl(given: string | PoolOptions): PoolOptions {
+  const { uri, ...own } = typeof given === 'string' ? { uri: given } : given;
+  if (!uri && typeof given !== 'string') return own;
+  let fromUrl: object;
+  try {
+    fromUrl = (untyped.ConnectionConfig as unknown as ConnectionConfig).parseUrl(uri ?? '');
+  } catch {
+    // mysql2's own error would quote the password.
+    return withStrictUrl(given);
+  }
+  const options: Record<string, unknown> = { ...own };
+  for (const [key, value] of Object.entries(fromUrl)) {
+    if (key === 'ssl' || !isTlsParameter(key)) options[key] ||= value;
+  }
+  return { ...options, ssl: atLeastAsAsked(options.ssl, [...new URL(uri ?? '').searchParams]) };
+}
+
+/** As in mysql2, the options beside `uri` win. */
+function withStrictUrl(given: string | PoolOptions): PoolOptions {
   if (typeof given === 'string') return parseUrl(given);
   const { uri, ...rest } = given;
   const fromUrl: Record<string, unknown> = uri ? { ...parseUrl(uri) } : {};

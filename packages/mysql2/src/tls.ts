@@ -38,6 +38,9 @@ const FILES = new Map<string, 'ca' | 'cert' | 'key'>([
   ['sslkey', 'key'],
 ]);
 
+/** Parameters that ask for a protection which mysql2 cannot give from a URL. */
+const DEMANDS = /^(ssl|tls)(identity|crl|crlpath|capath|fp)$|certificatekeystoreurl$|^serversslcert$/;
+
 const SSL_OPTIONS = words(`ca cert ciphers crl ecdhCurve key maxVersion minVersion passphrase pfx
   rejectUnauthorized secureOptions sigalgs verifyIdentity`);
 
@@ -75,6 +78,38 @@ export function tlsFromUrl(parameters: readonly [string, string][]): SslOptions 
     delete ssl.cert;
   }
   return applyLevels(ssl, levels);
+}
+
+/** For the drop-in: the `ssl` option as mysql2 has read it, raised to what the URL's other parameters ask for. */
+export function atLeastAsAsked(ssl: unknown, parameters: [string, string][]): SslOptions | undefined {
+  const isRead = (value: unknown) => (typeof value === 'object' && value !== null) || value === 'Amazon RDS';
+  const levelOf = ([name, value]: [string, string]) => LEVELS.get(plain(name))?.[plain(value)];
+  const asking = parameters.filter(
+    ([name, value]) =>
+      isTlsParameter(name) &&
+      !/^(|null|allow|prefer|preferred)$/.test(plain(value)) &&
+      !(name === 'ssl' && /^\s*(\{|Amazon RDS$)/.test(value)),
+  );
+  const isOff = asking.some((parameter) => levelOf(parameter) === 'off');
+  const demand = parameters.find(([name]) => DEMANDS.test(plain(name)));
+  if (demand && !isOff)
+    throw invalid(`has the TLS parameter "${demand[0].slice(0, 40)}", which is not supported.`);
+
+  // To say that something is not verified does not ask for TLS.
+  const asksNothing = asking.every(
+    (parameter) => levelOf(parameter) === 'off' || /^(false|0)$/.test(plain(parameter[1])),
+  );
+  const asked = asksNothing ? false : tlsFromUrl(asking);
+  if (asked === false)
+    return (isOff && !isRead(ssl) && ssl !== true ? undefined : ssl) as SslOptions | undefined;
+  if (!isRead(ssl)) return asked;
+  const read = (typeof ssl === 'string' ? parseOptions(ssl) : ssl) as SslOptions;
+  const { rejectUnauthorized, verifyIdentity, ...files } = asked;
+  const raised = rejectUnauthorized && {
+    rejectUnauthorized,
+    verifyIdentity: verifyIdentity || read.verifyIdentity,
+  };
+  return { ...files, ...read, ...raised };
 }
 
 function applyLevels(ssl: SslOptions, levels: Set<Level>): SslOptions | false {

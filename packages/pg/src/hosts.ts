@@ -1,11 +1,19 @@
 // libpq's lists of hosts, and `target_session_attrs`, which chooses among them.
 import { invalidTarget } from '@pool/core/adapter';
 import type { Client } from 'pg';
-import type { SessionConfig } from './config.js';
 
 export interface Address {
   host?: string;
   port?: number;
+}
+
+export interface HostOptions extends Address {
+  /** The ports of a list of hosts, with commas between them. */
+  ports?: string;
+  /** Seconds that one host of several may take before the next is tried. */
+  connect_timeout?: string | number;
+  target_session_attrs?: string;
+  load_balance_hosts?: string;
 }
 
 interface Role {
@@ -29,11 +37,11 @@ const ROLES = new Map<string, Role | undefined>([
 const invalid = (problem: string) => invalidTarget('pgDriver', problem);
 
 /** The servers to try, in order. With one host, the address is empty and pg reads the config as it is. */
-export function addressesOf(config: SessionConfig): Address[] {
+export function addressesOf(config: HostOptions): Address[] {
   const list = config.host || process.env.PGHOST || '';
   // A comma may be part of a socket's folder.
   const hosts = list.startsWith('/') ? list.split(/,(?=\/)/) : list.split(',');
-  if (hosts.length === 1) return [{}];
+  if (hosts.length === 1 && config.ports === undefined) return [{}];
   const ports = String(config.ports ?? (config.port || process.env.PGPORT || '')).split(',');
   if (ports.length !== 1 && ports.length !== hosts.length)
     throw invalid(`there are ${hosts.length} hosts but ${ports.length} ports.`);
@@ -49,7 +57,7 @@ export function addressesOf(config: SessionConfig): Address[] {
     .map(({ address }) => address);
 }
 
-export function wantedRole(config: SessionConfig): (Role & { name: string }) | undefined {
+export function wantedRole(config: HostOptions): (Role & { name: string }) | undefined {
   const given = config.target_session_attrs || process.env.PGTARGETSESSIONATTRS || 'any';
   const name = given.trim().toLowerCase().replace('_', '-');
   if (!ROLES.has(name)) throw invalid(`target_session_attrs must be one of ${[...ROLES.keys()].join(', ')}.`);

@@ -1,7 +1,11 @@
 // libpq's `channel_binding` and `require_auth`, which pg reads from a URL and then ignores.
 import { invalidTarget } from '@pool/core/adapter';
 import type { Client } from 'pg';
-import type { SessionConfig } from './config.js';
+
+export interface LoginOptions {
+  channel_binding?: string;
+  require_auth?: string;
+}
 
 export interface LoginRules {
   readonly methods: ReadonlySet<string>;
@@ -14,7 +18,7 @@ const METHODS = ['password', 'md5', 'gss', 'sspi', SCRAM, 'oauth', 'none'];
 const invalid = (problem: string) => invalidTarget('pgDriver', problem);
 
 /** `undefined` if the server may ask for any kind of login. */
-export function loginRules(config: SessionConfig): LoginRules | undefined {
+export function loginRules(config: LoginOptions): LoginRules | undefined {
   const binding = (config.channel_binding || process.env.PGCHANNELBINDING || 'prefer').trim().toLowerCase();
   if (!['require', 'prefer', 'disable'].includes(binding))
     throw invalid('channel_binding must be one of require, prefer, disable.');

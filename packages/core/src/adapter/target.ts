@@ -9,6 +9,9 @@ export interface ConfigSource<Resolved> {
   get(): Promise<Resolved>;
 }
 
+export const ENCODING_ADVICE =
+  'Percent-encode any @ : / ? # % in the user name and password (encodeURIComponent).';
+
 /** Never quotes the target, which may hold a password. */
 export function invalidTarget(driver: string, problem: string): PoolError {
   return new PoolError('POOL_INVALID_OPTION', `${driver}: ${problem}`);
@@ -40,7 +43,7 @@ export function configSource<Config extends object, Resolved>(
 }
 
 /** Drops the white space and quotes that an env file leaves around a value. */
-function unquote(text: string): string {
+export function unquote(text: string): string {
   return text
     .trim()
     .replace(/^(["'])(.*)\1$/s, '$2')
@@ -50,9 +53,9 @@ function unquote(text: string): string {
 /** Parses a database URL, and refuses one that could be read in two ways. `schemes` have no colon. */
 export function cleanUrl(driver: string, text: string, schemes: readonly string[]): URL {
   const invalid = (problem: string) => invalidTarget(driver, `the database URL ${problem}`);
-  const encode = 'Percent-encode any @ : / ? # % in the user name and password (encodeURIComponent).';
   const trimmed = unquote(text);
-  const scheme = /^([a-z][a-z\d+]*):\/\//i.exec(trimmed)?.[1]?.toLowerCase();
+  // SQLAlchemy adds its own driver to the scheme, as in postgresql+asyncpg.
+  const scheme = /^([a-z][a-z\d]*)(?:\+\w+)?:\/\//i.exec(trimmed)?.[1]?.toLowerCase();
   if (scheme === undefined || !schemes.includes(scheme)) {
     throw invalid(`must start with ${schemes.map((name) => `${name}://`).join(' or ')}.`);
   }
@@ -61,13 +64,13 @@ export function cleanUrl(driver: string, text: string, schemes: readonly string[
   }
   // URL needs a host after credentials, but a socket path or a default may stand in for one.
   const url = URL.parse(trimmed.replace(/^([^/]*\/\/[^/?#]*@)(?=[/?]|$)/, '$1localhost'));
-  if (url === null) throw invalid(`has no valid host and port. ${encode}`);
+  if (url === null) throw invalid(`has no valid host and port. ${ENCODING_ADVICE}`);
   const cutShort = url.pathname + url.search.replace(/=.*/, '');
-  if (trimmed.includes('#') || cutShort.includes('@')) throw invalid(`is ambiguous. ${encode}`);
+  if (trimmed.includes('#') || cutShort.includes('@')) throw invalid(`is ambiguous. ${ENCODING_ADVICE}`);
   try {
     for (const part of [url.username, url.password, url.hostname, url.pathname]) decodeURIComponent(part);
   } catch {
-    throw invalid(`has a % that starts no valid escape. ${encode}`);
+    throw invalid(`has a % that starts no valid escape. ${ENCODING_ADVICE}`);
   }
   if (/&[\w.-]+=/.test(url.pathname)) throw invalid('has & where its parameters should start with ?.');
   if (/[?&]password=[^&]*&[^&=]+(&|$)/.test(url.search))
