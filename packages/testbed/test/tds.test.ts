@@ -386,3 +386,59 @@ test('TypeORM initialises, queries, commits and rolls back', async () => {
   ).toEqual([{ id: 3, name: 'three' }]);
   expect(await source.query('select name from t where id = @0', [2])).toEqual([{ name: 'two' }]);
 });
+
+describe('what a pool has to clean up or survive', () => {
+  const reset = async (session) => {
+    const connection = await rawConnection(session);
+    await new Promise((resolve, reject) => connection.reset((error) => (error ? reject(error) : resolve())));
+  };
+
+  test("a trigger's id and context stay on the session until a reset", async () => {
+    await a.batch(`create table parent (id int identity primary key, n int);
+      create table audit (id int identity, n int); insert audit values (0)`);
+    await a.batch(`create trigger audited on parent after insert as
+      insert audit values (1); exec sp_set_session_context 'seen', 1`);
+    const observe = "select scope_identity() a, @@identity b, session_context(N'seen') c";
+    await a.batch('insert parent values (7)');
+    expect(await rows(a, observe)).toEqual([[1, 2, 1]]);
+    await reset(a);
+    expect(await rows(a, observe)).toEqual([[null, null, null]]);
+  });
+
+  test('THROW in a CATCH block ends the batch with the first error', async () => {
+    await fails(a.batch('begin try select 1 / 0 end try begin catch throw; end catch; delete t'), 8134);
+    expect(
+      await value(
+        a,
+        'begin try delete t where 1 / 0 = 1 end try begin catch end catch select count(*) from t',
+      ),
+    ).toBe(2);
+  });
+
+  test('a datetime differs from the datetime2 that prints the same', async () => {
+    const equal = (text) =>
+      value(
+        a,
+        `select case when cast('${text}' as datetime) = cast('${text}' as datetime2(3)) then 1 else 0 end`,
+      );
+    expect([await equal('2024-01-01T00:00:00.003'), await equal('2024-01-01T00:00:00.010')]).toEqual([0, 1]);
+  });
+
+  test('ISNULL cuts to the type of its first argument', async () => {
+    expect(
+      await rows(a, "declare @p nvarchar(1); select isnull(@p, N'abc') a, coalesce(@p, N'abc') b"),
+    ).toEqual([['a', 'abc']]);
+  });
+
+  test('a session that impersonates cannot be reset', async () => {
+    await a.batch("execute as user = 'ann'");
+    await fails(reset(a), 18059);
+  });
+
+  test('fails sessions and logins on demand', async () => {
+    server.breakSessions(40197);
+    await fails(a.batch('select 1'), 40197);
+    server.faults.loginError = 40613;
+    await expect(connect()).rejects.toThrow(/40613/);
+  });
+});

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { serve } from './requests.js';
-import { Instance } from './storage.js';
+import { Instance, type Faults } from './storage.js';
 import { createIdentity, encrypt } from './tls.js';
 
 export interface TdsServerOptions {
@@ -18,6 +18,8 @@ export interface TdsServerOptions {
   reportsTextTransactions?: boolean;
   /** Require TLS, with a certificate for localhost. Without it the server has no TLS. */
   tls?: boolean;
+  /** With `tls`, the name in the certificate in place of localhost. */
+  certificateName?: string;
 }
 
 export interface TdsServer {
@@ -28,6 +30,12 @@ export interface TdsServer {
   readonly ca: string | undefined;
   /** Batches, procedure calls, transaction requests and bulk loads received so far: one per round trip. */
   requestCount(): number;
+  /** Different pairs of a text and its parameters' types so far. SQL Server caches a plan for each. */
+  planCount(): number;
+  /** Assign to these at any time. */
+  readonly faults: Faults;
+  /** The sessions that are open stay open, and answer every request with this error, as Azure's can. */
+  breakSessions(errorNumber: number): void;
   /** Drops every session and stops listening. Committed data and the port are kept for `start`. */
   halt(): Promise<void>;
   start(): Promise<void>;
@@ -40,7 +48,7 @@ export async function startTdsServer(options: TdsServerOptions = {}): Promise<Td
   const { database = 'pool_test', password = randomBytes(12).toString('hex') } = options;
   const instance = new Instance(database, password, options.resetSendsRollback ?? true);
   instance.reportsTextTransactions = options.reportsTextTransactions ?? true;
-  const identity = options.tls ? await createIdentity() : undefined;
+  const identity = options.tls ? await createIdentity(options.certificateName) : undefined;
   const host = '127.0.0.1';
   let port = options.port ?? 0;
   const sockets = new Set<Socket>();
@@ -68,6 +76,11 @@ export async function startTdsServer(options: TdsServerOptions = {}): Promise<Td
     port,
     ca: identity?.ca,
     requestCount: () => instance.requestCount,
+    planCount: () => instance.plans.size,
+    faults: instance.faults,
+    breakSessions(errorNumber) {
+      for (const session of instance.sessions.values()) session.brokenBy = errorNumber;
+    },
     halt,
     start,
     restart: () => halt().then(start),

@@ -1,10 +1,9 @@
 import type { Socket } from 'node:net';
 import { SqlError } from './errors.js';
-import { replyPacket, sized, text } from './framing.js';
+import { integer, replyPacket, sized, text } from './framing.js';
 import { Change, Reply } from './reply.js';
 import { Session } from './session.js';
 import type { Instance } from './storage.js';
-import { COLLATION } from './wire-types.js';
 
 const SERVER_VERSION = [16, 0, 0, 0];
 const TDS_7_4 = [0x74, 0, 0, 4];
@@ -14,6 +13,13 @@ export function prelogin(socket: Socket, encryption = Encryption.notSupported): 
   // Each option is a token, an offset and a length: VERSION, then ENCRYPTION.
   const options = [0, 0, 11, 0, 6, 1, 0, 17, 0, 1, 0xff];
   socket.write(replyPacket(Buffer.from([...options, ...SERVER_VERSION, 0, 0, encryption]), true));
+}
+
+function acknowledge(reply: Reply): void {
+  reply.token(
+    0xad,
+    sized(Buffer.from([1, ...TDS_7_4, ...text('Microsoft SQL Server'), ...SERVER_VERSION]), 2),
+  );
 }
 
 /** Answers a LOGIN7 message. A refusal closes the socket. */
@@ -26,7 +32,23 @@ export function login(socket: Socket, instance: Instance, body: Buffer): Session
   const authenticated = user.toLowerCase() === 'sa' && password.toString('utf16le') === instance.password;
   const database = instance.databases.get(databaseName.toLowerCase());
 
-  if (!authenticated || !database) {
+  const { loginError, redirectTo } = instance.faults;
+  if (loginError !== undefined && loginError !== 4060) {
+    const refusal = new Reply(socket);
+    refusal.error(new SqlError(loginError, `The login failed with error ${loginError}.`, 'batch', 20));
+    refusal.end();
+    socket.end();
+    return undefined;
+  }
+  if (redirectTo) {
+    const reply = new Reply(socket);
+    const address = Buffer.concat([Buffer.of(0), integer(redirectTo.port, 2), text(redirectTo.host, 2)]);
+    acknowledge(reply);
+    reply.change(Change.routing, sized(address, 2), integer(0, 2));
+    reply.end();
+    return undefined;
+  }
+  if (!authenticated || !database || loginError === 4060) {
     const refusal = new Reply(socket);
     const message = `Cannot open database "${databaseName}" requested by the login. The login failed.`;
     if (authenticated) refusal.error(new SqlError(4060, message, 'batch', 11));
@@ -37,11 +59,7 @@ export function login(socket: Socket, instance: Instance, body: Buffer): Session
   }
   const session = new Session(instance, socket, database, programName);
   session.use(database);
-  session.reply.change(Change.collation, sized(COLLATION, 1), text(''));
-  session.reply.token(
-    0xad,
-    sized(Buffer.from([1, ...TDS_7_4, ...text('Microsoft SQL Server'), ...SERVER_VERSION]), 2),
-  );
+  acknowledge(session.reply);
   session.reply.end();
   return session;
 }

@@ -8,7 +8,15 @@ import { encodeType, encodeValue } from './wire-types.js';
 
 export const Done = { batch: 0xfd, procedure: 0xfe, inProcedure: 0xff } as const;
 export const Status = { more: 0x01, error: 0x02, count: 0x10, attention: 0x20 } as const;
-export const Change = { database: 1, collation: 7, begin: 8, commit: 9, rollback: 10, reset: 18 } as const;
+export const Change = {
+  database: 1,
+  collation: 7,
+  begin: 8,
+  commit: 9,
+  rollback: 10,
+  reset: 18,
+  routing: 20,
+} as const;
 
 const describe = (type: SqlType): Buffer => Buffer.concat([integer(0, 4), integer(1, 2), encodeType(type)]);
 

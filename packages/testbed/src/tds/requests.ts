@@ -22,6 +22,8 @@ const Type = {
   login: 0x10,
   prelogin: 0x12,
 };
+const MAX_PARAMETERS = 2100;
+const FATAL_SEVERITY = 20;
 const PROCEDURE_IDS: Partial<Record<number, string>> = {
   10: 'sp_executesql',
   11: 'sp_prepare',
@@ -30,7 +32,9 @@ const PROCEDURE_IDS: Partial<Record<number, string>> = {
 };
 
 async function batch(session: Session, body: Reader): Promise<void> {
-  await runScope({ session, variables: new Map(), nested: false }, parseBatch(body.text(body.remaining / 2)));
+  const source = body.text(body.remaining / 2);
+  if (session.instance.faults.refuses?.test(source)) throw unsupported('this batch');
+  await runScope({ session, variables: new Map(), nested: false }, parseBatch(source));
 }
 
 async function remoteCall(session: Session, body: Reader): Promise<void> {
@@ -43,6 +47,8 @@ async function remoteCall(session: Session, body: Reader): Promise<void> {
     const [parameter, flags, { type, read }] = [body.text(body.uint(1)), body.uint(1), readType(body)];
     args.push({ name: parameter, output: (flags & 1) !== 0, type, value: read() });
   }
+  if (args.length > MAX_PARAMETERS)
+    throw new SqlError(8003, `The incoming request has too many parameters. The most is ${MAX_PARAMETERS}.`);
   const status = await findProcedure(session, new Tokens(name).path())(session, args);
   session.reply.token(0x79, integer(status, 4));
   for (const argument of args) if (argument.output) session.reply.outputParameter(argument.name, argument);
@@ -96,6 +102,8 @@ async function answer(session: Session, { type, body, reset, ignore }: Message):
     const handler = HANDLERS[type];
     if (!handler) throw unsupported(`messages of type ${type}`);
     session.reportsTransactions = type === Type.transaction || session.instance.reportsTextTransactions;
+    if (session.brokenBy !== undefined)
+      throw new SqlError(session.brokenBy, `The session failed with error ${session.brokenBy}.`, 'batch');
     if (reset) session.reset();
     // Skips ALL_HEADERS, whose length counts itself.
     if (type !== Type.bulk) body.bytes(body.uint(4) - 4);
@@ -104,6 +112,8 @@ async function answer(session: Session, { type, body, reset, ignore }: Message):
     if (session.signal.aborted) return;
     session.reply.error(error instanceof SqlError ? error : unsupported(`this request (${String(error)})`));
     session.reply.done(type === Type.rpc ? Done.procedure : Done.batch);
+    if (error instanceof SqlError && error.severity >= FATAL_SEVERITY)
+      setImmediate(() => session.socket.end());
   }
 }
 

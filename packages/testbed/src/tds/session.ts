@@ -37,6 +37,15 @@ export class Session {
   /** Set by INSERT BULK for the data that follows it. */
   bulkTarget: { table: Table; columns: string[] } | undefined;
   rowCount = 0;
+  /** The last generated id, and the last in the running batch or procedure. */
+  identity: bigint | null = null;
+  scopeIdentity: bigint | null = null;
+  /** Set by EXECUTE AS, until REVERT. */
+  impersonates: string | undefined;
+  /** The number of TRY blocks that are running. In one, an error is not sent to the client. */
+  tryDepth = 0;
+  /** The error that every request gets from now on. */
+  brokenBy: number | undefined;
   transactionCount = 0;
   /** Changes not yet committed, oldest first. */
   readonly log: { undo: () => unknown; commit?: () => unknown }[] = [];
@@ -50,12 +59,12 @@ export class Session {
   private transactionName = '';
   private savepoints: { name: string; mark: number }[] = [];
   private descriptor = integer(0, 8);
-  private blockedBy: Session | undefined;
+  blockedBy: Session | undefined;
   private readonly events = new EventEmitter().setMaxListeners(0);
 
   constructor(
     readonly instance: Instance,
-    private readonly socket: Socket,
+    readonly socket: Socket,
     private readonly home: Database,
     readonly programName: string,
   ) {
@@ -65,8 +74,9 @@ export class Session {
     instance.sessions.set(this.id, this);
   }
 
-  use(database: Database): void {
+  use(database: Database, announcesCollation = true): void {
     this.reply.change(Change.database, text(database.name), text(this.database.name));
+    if (announcesCollation) this.reply.change(Change.collation, sized(database.collation, 1), text(''));
     this.database = database;
   }
 
@@ -150,13 +160,19 @@ export class Session {
 
   /** What RESETCONNECTION does. The isolation level survives it, as it does on SQL Server. */
   reset(): void {
+    if (this.impersonates !== undefined) {
+      const message = 'The connection has been dropped because its principal assumed a new security context.';
+      throw new SqlError(18059, message, 'batch', 20);
+    }
+    this.identity = this.scopeIdentity = null;
     this.appLocks = [];
     this.abortTransaction(this.instance.resetSendsRollback);
     this.options = { ...DEFAULT_OPTIONS, isolation: this.options.isolation };
     this.temporaryTables = [new Map<string, Table>()];
     this.context.clear();
     this.prepared.clear();
-    if (this.database !== this.home) this.use(this.home);
+    // Microsoft's clients go back to the login's collation by themselves.
+    if (this.database !== this.home) this.use(this.home, false);
     this.reply.change(Change.reset, text(''), text(''));
   }
 

@@ -1,21 +1,38 @@
+import { randomUUID } from 'node:crypto';
 import { SqlError } from './errors.js';
 import type { Session } from './session.js';
 import type { Procedure } from './tsql/execution.js';
-import { compare, convert, sortKey, toText, type Column, type Typed, type Value } from './values.js';
+import { INT, compare, convert, sortKey, toText, type Column, type Typed, type Value } from './values.js';
+import { COLLATION } from './wire-types.js';
 
 export interface Database {
   id: number;
   name: string;
   readOnly: boolean;
+  collation: Buffer;
   /** Both are keyed by lower-case name, as `Instance.databases` is. */
   tables: Map<string, Table>;
   procedures: Map<string, Procedure>;
+}
+
+export interface Faults {
+  /** Logins fail with this error. */
+  loginError?: number | undefined;
+  /** Logins are sent on to this address, as by Azure's gateway. */
+  redirectTo?: { host: string; port: number } | undefined;
+  /** A batch that matches fails as a whole, as on a server that lacks one of its statements. */
+  refuses?: RegExp | undefined;
+  /** A session sees only itself in the system views, as without VIEW SERVER STATE. */
+  hidesOtherSessions?: boolean | undefined;
 }
 
 /** What outlives a session. */
 export class Instance {
   readonly databases = new Map<string, Database>();
   readonly sessions = new Map<number, Session>();
+  readonly name = randomUUID();
+  readonly faults: Faults = {};
+  readonly plans = new Set<string>();
   requestCount = 0;
   reportsTextTransactions = true;
   nextSessionId = 51;
@@ -29,11 +46,12 @@ export class Instance {
     for (const name of ['master', 'tempdb', database]) this.addDatabase(name);
   }
 
-  addDatabase(name: string): void {
+  addDatabase(name: string, collation: Buffer = COLLATION): void {
     const database = {
       id: this.nextObjectId++,
       name,
       readOnly: false,
+      collation,
       tables: new Map(),
       procedures: new Map(),
     };
@@ -56,6 +74,7 @@ export class Blocked extends Error {
 
 export interface TableColumn extends Column {
   nullable: boolean;
+  identity?: boolean;
 }
 export type LockedRows = 'wait' | 'skip' | 'read';
 
@@ -70,6 +89,8 @@ export class Table {
   private readonly slots = new Map<string, Slot>();
   private readonly keys = new WeakMap<Value[], string>();
   private nextRowId = 0;
+  private lastIdentity = 0n;
+  readonly triggers: { events: string[]; run: Procedure }[] = [];
 
   constructor(
     readonly id: number,
@@ -92,7 +113,11 @@ export class Table {
   }
 
   insert(session: Session, cells: (Typed | undefined)[]): void {
-    const row = this.columns.map(({ name, type, nullable }, at) => {
+    const row = this.columns.map(({ name, type, nullable, identity }, at) => {
+      if (identity && !cells[at]) {
+        session.identity = session.scopeIdentity = ++this.lastIdentity;
+        return convert(this.lastIdentity, INT, type);
+      }
       const { value = null, type: from = type } = cells[at] ?? {};
       if (value === null && !nullable) {
         throw new SqlError(515, `Cannot insert the value NULL into column '${name}', table '${this.name}'.`);

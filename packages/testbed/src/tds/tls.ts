@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { Duplex } from 'node:stream';
 import { createSecureContext, TLSSocket, type SecureContext } from 'node:tls';
 import { createCertificates } from '../certificates.js';
+import { run } from '../run.js';
 import { HEADER_SIZE, replyPacket } from './framing.js';
 import { Encryption, prelogin } from './login.js';
 
@@ -12,11 +13,18 @@ const PRELOGIN = 0x12;
 const TLS_HANDSHAKE = 0x16;
 const TLS_DATA = 0x17;
 
-export async function createIdentity(): Promise<{ context: SecureContext; ca: string }> {
+/** A certificate for `name`, or else for localhost. */
+export async function createIdentity(name?: string): Promise<{ context: SecureContext; ca: string }> {
   const directory = await mkdtemp(join(tmpdir(), 'pool-tds-'));
-  const read = (name: string) => readFile(join(directory, 'tls', name), 'utf8');
+  const cwd = join(directory, 'tls');
+  const read = (file: string) => readFile(join(cwd, file), 'utf8');
   try {
-    await createCertificates(join(directory, 'tls'));
+    await createCertificates(cwd);
+    if (name !== undefined) {
+      const reissue = 'req -x509 -config /dev/null -key server.key -out server.crt -CA ca.crt -CAkey ca.key';
+      const subject = ['-subj', '/CN=server', '-addext', `subjectAltName=DNS:${name}`];
+      await run('openssl', [...reissue.split(' '), ...subject], { cwd });
+    }
     const context = createSecureContext({ key: await read('server.key'), cert: await read('server.crt') });
     return { context, ca: await read('ca.crt') };
   } finally {

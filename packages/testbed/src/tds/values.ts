@@ -64,6 +64,7 @@ const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
 
 export function commonType(a: SqlType, b: SqlType): SqlType {
   const winner = TYPE_NAMES.indexOf(a.name) > TYPE_NAMES.indexOf(b.name) ? a : b;
+  if (winner.name === 'datetime2') return sqlType('datetime2', Infinity, 7);
   if (winner.name === 'decimal') return sqlType('decimal', 38, Math.max(a.scale, b.scale));
   return a.name === b.name ? sqlType(a.name, Math.max(a.size, b.size), Math.max(a.scale, b.scale)) : winner;
 }
@@ -104,16 +105,29 @@ export function checkRange(value: bigint, type: SqlType): bigint {
   throw new SqlError(8115, `Arithmetic overflow error converting expression to data type ${type.name}.`);
 }
 
+/** What a date holds beyond its whole milliseconds, in thirds of one. */
+const THIRDS = new WeakMap<Date, number>();
+
+/** A datetime counts in 1/300 s, and from compatibility level 130 a wide datetime2 keeps that exactly. */
+function convertDate(date: Date, from: SqlType, to: SqlType): Date {
+  const keepsTicks = to.name === 'datetime' || (from.name === 'datetime' && to.scale > 3);
+  if (!keepsTicks) return to.scale > 3 ? date : new Date(date);
+  const thirds = Math.round(date.getTime() * 0.3) * 10;
+  const rounded = new Date(Math.round(thirds / 3));
+  if (to.name === 'datetime2') THIRDS.set(rounded, thirds - rounded.getTime() * 3);
+  return rounded;
+}
+
 export function convert(value: Value, from: SqlType, to: SqlType): Value {
   if (value === null) return null;
   if (to.narrow && Buffer.isBuffer(value)) return value.toString('latin1').slice(0, to.size);
   if (to.name === 'nvarchar') return toText({ type: from, value }).slice(0, to.size);
   if (to.name === 'datetime' || to.name === 'datetime2') {
-    if (value instanceof Date) return value;
+    if (value instanceof Date) return convertDate(value, from, to);
     if (typeof value === 'string') {
       const date = new Date(`${value.replace(/Z$/, '')}Z`);
       if (Number.isNaN(date.getTime())) throw conversionFailed(241, value, to);
-      return date;
+      return convertDate(date, from, to);
     }
   } else if (to.name === 'varbinary') {
     if (Buffer.isBuffer(value)) return value.subarray(0, to.size);
@@ -129,7 +143,7 @@ export function convert(value: Value, from: SqlType, to: SqlType): Value {
 /** Equal for values that the default collation holds equal: it ignores case and trailing spaces. */
 export function sortKey(value: Value): bigint | number | string | null {
   if (typeof value === 'string') return value.trimEnd().toLowerCase();
-  if (value instanceof Date) return value.getTime();
+  if (value instanceof Date) return value.getTime() * 3 + (THIRDS.get(value) ?? 0);
   return Buffer.isBuffer(value) ? value.toString('hex') : value;
 }
 

@@ -18,6 +18,11 @@ import {
 
 /** SQL_Latin1_General_CP1_CI_AS */
 export const COLLATION = Buffer.from([0x09, 0x04, 0xd0, 0x00, 0x34]);
+/** The collations that a database can have. Only clients act on one: they encode a varchar by it. */
+export const COLLATIONS: Partial<Record<string, Buffer>> = {
+  sql_latin1_general_cp1_ci_as: COLLATION,
+  cyrillic_general_ci_as: Buffer.from([0x19, 0x04, 0xd0, 0x00, 0x00]),
+};
 const DAY_MS = 86_400_000;
 const YEAR_1 = Date.parse('0001-01-01T00:00:00Z');
 const YEAR_1900 = Date.parse('1900-01-01T00:00:00Z');

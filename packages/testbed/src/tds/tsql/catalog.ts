@@ -64,15 +64,23 @@ const SESSION_COLUMNS: [string, SqlType, (session: Session) => Value][] = [
   ['transaction_isolation_level', SMALLINT, ({ options }) => BigInt(options.isolation)],
   ['open_transaction_count', INT, ({ transactionCount }) => BigInt(transactionCount)],
   ['lock_timeout', INT, ({ options }) => BigInt(options.lock_timeout)],
-  ['program_name', TEXT, ({ programName }) => programName],
 ];
+const VIEWS: Partial<Record<string, typeof SESSION_COLUMNS>> = {
+  'sys.dm_exec_sessions': [...SESSION_COLUMNS, ['program_name', TEXT, ({ programName }) => programName]],
+  'sys.dm_exec_requests': [...SESSION_COLUMNS, ['wait_type', TEXT, waitType]],
+};
 
-export function systemView({ instance }: Session, [name, schema]: Path): Result | undefined {
+function waitType({ socket, blockedBy }: Session): string | null {
+  if (socket.writableNeedDrain) return 'ASYNC_NETWORK_IO';
+  return blockedBy ? 'LCK_M_X' : null;
+}
+
+export function systemView(asker: Session, [name, schema]: Path): Result | undefined {
   const view = `${schema ?? ''}.${name}`.toLowerCase();
-  const onlyBusy = view === 'sys.dm_exec_requests';
-  if (!onlyBusy && view !== 'sys.dm_exec_sessions') return undefined;
-  const fields = SESSION_COLUMNS.filter(([column]) => !onlyBusy || column !== 'program_name');
-  const sessions = [...instance.sessions.values()].filter(({ busy }) => busy || !onlyBusy);
+  const fields = VIEWS[view];
+  if (!fields) return undefined;
+  const visible = asker.instance.faults.hidesOtherSessions ? [asker] : [...asker.instance.sessions.values()];
+  const sessions = visible.filter(({ busy }) => busy || view === 'sys.dm_exec_sessions');
   return {
     columns: fields.map(([column, type]) => ({ name: column, type })),
     rows: sessions.map((session) => fields.map(([, , read]) => read(session))),

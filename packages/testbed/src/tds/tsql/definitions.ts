@@ -1,6 +1,7 @@
 import { SqlError, unsupported } from '../errors.js';
 import type { Session } from '../session.js';
 import { Table, type Database, type TableColumn } from '../storage.js';
+import { COLLATIONS } from '../wire-types.js';
 import { beginWrite } from './catalog.js';
 import type { Action } from './execution.js';
 import { columnIndex } from './expressions.js';
@@ -25,10 +26,14 @@ export function parseCreateTable(tokens: Tokens): Action {
       keyNames = tokens.parenthesized(() => tokens.list(() => tokens.name()));
       return;
     }
-    const column = { name: tokens.name(), type: tokens.type(), nullable: true };
+    const column: TableColumn = { name: tokens.name(), type: tokens.type(), nullable: true };
     columns.push(column);
-    for (let rule; (rule = tokens.accept('null', 'not null', 'primary key'));) {
-      if (rule === 'primary key') keyNames = [column.name];
+    for (let rule; (rule = tokens.accept('null', 'not null', 'primary key', 'identity'));) {
+      if (rule === 'identity') {
+        column.identity = true;
+        const steps = tokens.sees('(') ? tokens.parenthesized(() => tokens.list(() => tokens.integer())) : [];
+        if (steps.some((step) => step !== 1)) throw unsupported('an IDENTITY other than (1, 1)');
+      } else if (rule === 'primary key') keyNames = [column.name];
       else column.nullable = rule === 'null';
     }
   };
@@ -78,11 +83,14 @@ const usersOf = ({ instance }: Session, database: Database): Session[] =>
 
 export function parseCreateDatabase(tokens: Tokens): Action {
   const name = tokens.name();
+  const collation = tokens.accept('collate')
+    ? COLLATIONS[tokens.expect(...Object.keys(COLLATIONS))]
+    : undefined;
   return ({ session }) => {
     refuseTransaction(session, 'CREATE DATABASE');
     if (session.instance.databases.has(name.toLowerCase()))
       throw new SqlError(1801, `Database '${name}' already exists.`);
-    session.instance.addDatabase(name);
+    session.instance.addDatabase(name, collation);
   };
 }
 

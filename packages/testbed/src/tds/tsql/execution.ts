@@ -12,6 +12,8 @@ export interface Frame {
   nested: boolean;
   /** Set by RETURN. */
   status?: number;
+  /** The error that the running CATCH block handles. */
+  caught?: SqlError | undefined;
 }
 /** Returns the number of rows that it affected, if it is the kind that counts them. */
 export type Action = (frame: Frame) => unknown;
@@ -79,6 +81,7 @@ async function containing(reach: string[], frame: Frame, work: () => Promise<voi
     return true;
   } catch (error) {
     if (!(error instanceof SqlError && reach.includes(error.ends))) throw error;
+    if (frame.session.tryDepth > 0 && error.severity > 10) throw error;
     frame.session.reply.error(error);
     finish(frame);
     return false;
@@ -142,7 +145,8 @@ export function procedure(
         throw new SqlError(8162, `The formal parameter "${name}" was not declared as an OUTPUT parameter.`);
       frame.variables.set(name.toLowerCase(), { type, value: convert(given.value, given.type, type) });
     }
-    const { options, database, transactionCount } = session;
+    const { options, database, transactionCount, scopeIdentity } = session;
+    session.scopeIdentity = null;
     session.options = { ...options };
     session.temporaryTables.push(new Map());
     try {
@@ -157,6 +161,7 @@ export function procedure(
       }
     } finally {
       session.options = options;
+      session.scopeIdentity = scopeIdentity;
       session.temporaryTables.pop();
       if (session.database !== database) session.use(database);
     }

@@ -47,6 +47,10 @@ const FUNCTIONS: Partial<Record<string, [SqlType, Scalar]>> = {
   '@@spid/0': [SMALLINT, ({ id }) => id],
   '@@trancount/0': [INT, ({ transactionCount }) => transactionCount],
   '@@rowcount/0': [INT, ({ rowCount }) => rowCount],
+  '@@identity/0': [sqlType('decimal', 38), ({ identity }) => identity],
+  'scope_identity/0': [sqlType('decimal', 38), ({ scopeIdentity }) => scopeIdentity],
+  '@@servername/0': [NAME, ({ instance }) => instance.name],
+  'user_name/0': [NAME, ({ impersonates }) => impersonates ?? 'dbo'],
   '@@lock_timeout/0': [INT, ({ options }) => options.lock_timeout],
   '@@datefirst/0': [INT, ({ options }) => options.datefirst],
   '@@textsize/0': [INT, ({ options }) => options.textsize],
@@ -83,7 +87,9 @@ export function callFunction(session: Session, name: string, args: Bound[]): Bou
     return constant(stored?.type ?? NAME, stored?.value ?? null);
   }
   if (name === 'coalesce' || name === 'isnull') {
-    const type = args.map((argument) => argument.type).reduce(commonType, NULL);
+    const types = args.map((argument) => argument.type).filter((type) => type !== NULL);
+    // ISNULL takes the type of its first argument, and cuts the second to fit.
+    const type = (name === 'isnull' ? types.slice(0, 1) : types).reduce(commonType, NULL);
     return {
       type,
       get: (row) => args.reduce<Value>((found, next) => found ?? cast(next, type).get(row), null),

@@ -2,7 +2,7 @@ import { SqlError } from '../errors.js';
 import type { Session } from '../session.js';
 import { INT, NULL, toText, type Typed } from '../values.js';
 import { getAppLock, releaseAppLock } from './app-locks.js';
-import { beginWrite, locate } from './catalog.js';
+import { beginWrite, locate, openTable } from './catalog.js';
 import { define } from './definitions.js';
 import {
   assign,
@@ -47,7 +47,10 @@ function preparedStatement(session: Session, handle: Typed | undefined): Procedu
 }
 
 const SYSTEM_PROCEDURES: Partial<Record<string, Procedure>> = {
-  sp_executesql: (session, [source, declarations, ...args]) => compile(source, declarations)(session, args),
+  sp_executesql(session, [source, declarations, ...args]) {
+    session.instance.plans.add(`(${textOf(declarations)})${textOf(source)}`);
+    return compile(source, declarations)(session, args);
+  },
   sp_execute: (session, [handle, ...args]) => preparedStatement(session, handle)(session, args),
   sp_prepare(session, [handle, declarations, source]) {
     const id = session.instance.nextObjectId++;
@@ -62,6 +65,8 @@ const SYSTEM_PROCEDURES: Partial<Record<string, Procedure>> = {
   },
   sp_set_session_context({ context }, args) {
     const [key, given, readOnly] = matchArguments(['@key', '@value', '@read_only'], args);
+    if (typeof given?.value === 'string' && given.type.size === Infinity && given.value.length > 4000)
+      throw new SqlError(15600, "An invalid parameter was specified for 'sp_set_session_context'.");
     if (context.get(textOf(key))?.readOnly) {
       throw new SqlError(
         15664,
@@ -126,6 +131,16 @@ export function parseCreateProcedure(tokens: Tokens, replaces: boolean): Action 
       session.log.push({ undo: () => database.procedures.set(key, previous) });
     define(session, database.procedures, key, created);
   };
+}
+
+/** AFTER triggers only, with no `inserted` and `deleted` tables. */
+export function parseCreateTrigger(tokens: Tokens): Action {
+  const [, , path] = [tokens.path(), tokens.expect('on'), tokens.path()];
+  tokens.expect('after', 'for');
+  const events = tokens.list(() => tokens.expect('insert', 'update', 'delete'));
+  tokens.expect('as');
+  const run = procedure([], parseStatements(tokens), 201);
+  return ({ session }) => void openTable(session, path, 'write').triggers.push({ events, run });
 }
 
 /** Consumes `@name =`. */

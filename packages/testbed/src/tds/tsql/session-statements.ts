@@ -124,7 +124,18 @@ function parseErrorArguments(tokens: Tokens): (frame: Frame) => string[] {
   return (frame) => args.map((argument) => toText(evaluate(frame, argument)));
 }
 
+export function parseImpersonation(tokens: Tokens): Action {
+  const user = tokens.take('string') ?? tokens.fail();
+  return ({ session }) => (session.impersonates = user);
+}
+
 export function parseThrow(tokens: Tokens): Action {
+  if (!tokens.seesValue()) {
+    return ({ caught }) => {
+      if (!caught) throw new SqlError(10704, 'A THROW without arguments must be in a CATCH block.', 'batch');
+      throw new SqlError(caught.number, caught.message, 'batch', caught.severity, caught.state);
+    };
+  }
   const args = parseErrorArguments(tokens);
   return (frame) => {
     const [number, message = '', state] = args(frame);

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import { SqlError } from '../errors.js';
 import {
   parseAlterDatabase,
   parseCreateDatabase,
@@ -8,10 +9,11 @@ import {
 } from './definitions.js';
 import { atomic, attempt, runAll, type Action, type Frame, type Statement } from './execution.js';
 import { evaluate, parseCondition, parseValue, type Expression } from './expressions.js';
-import { parseCreateProcedure, parseExecute } from './procedures.js';
+import { parseCreateProcedure, parseCreateTrigger, parseExecute } from './procedures.js';
 import { parseSelect } from './queries.js';
 import {
   parseDeclare,
+  parseImpersonation,
   parseKill,
   parseRaiseError,
   parseSet,
@@ -36,6 +38,7 @@ function parseAction(tokens: Tokens): Action {
     'create procedure': () => parseCreateProcedure(tokens, false),
     'create proc': () => parseCreateProcedure(tokens, false),
     'create or alter procedure': () => parseCreateProcedure(tokens, true),
+    'create trigger': parseCreateTrigger,
     'drop table': () => parseDrop(tokens, 'table'),
     'drop procedure': () => parseDrop(tokens, 'procedure'),
     'drop database': parseDropDatabase,
@@ -48,6 +51,10 @@ function parseAction(tokens: Tokens): Action {
     declare: parseDeclare,
     use: parseUse,
     'waitfor delay': parseWaitFor,
+    revert:
+      () =>
+      ({ session }) =>
+        (session.impersonates = undefined),
     kill: parseKill,
     throw: parseThrow,
     raiserror: parseRaiseError,
@@ -66,7 +73,28 @@ function parseReturn(tokens: Tokens): Action {
 const holds = (frame: Frame, condition: Expression): Promise<boolean> =>
   attempt(frame.session, () => evaluate(frame, condition).value === 1n);
 
+function parseTry(tokens: Tokens): Statement {
+  const body = parseStatements(tokens);
+  tokens.expect('end try begin catch');
+  const handler = parseStatements(tokens);
+  tokens.expect('end catch');
+  return async (frame) => {
+    frame.session.tryDepth++;
+    try {
+      return await runAll(frame, body);
+    } catch (error) {
+      if (!(error instanceof SqlError)) throw error;
+      frame.caught = error;
+    } finally {
+      frame.session.tryDepth--;
+    }
+    await runAll(frame, handler);
+  };
+}
+
 function parseStatement(tokens: Tokens): Statement {
+  if (tokens.accept('begin try')) return parseTry(tokens);
+  if (tokens.accept('exec as user =', 'execute as user =')) return atomic(parseImpersonation(tokens));
   if (tokens.accept('exec', 'execute')) return parseExecute(tokens);
   if (tokens.accept('if')) {
     const [condition, consequence] = [parseCondition(tokens), parseStatement(tokens)];
@@ -97,9 +125,18 @@ export function parseStatements(tokens: Tokens): Statement[] {
   return statements;
 }
 
+/** SQL Server does not compile a text that repeats either. */
+const parsed = new Map<string, Statement[]>();
+const MOST_PARSED = 500;
+
 /** The whole text is parsed before any of it runs, so a syntax error anywhere means that nothing does. */
 export function parseBatch(source: string): Statement[] {
+  const known = parsed.get(source);
+  if (known) return known;
   const tokens = new Tokens(source);
   const statements = parseStatements(tokens);
-  return tokens.finished ? statements : tokens.fail();
+  if (!tokens.finished) tokens.fail();
+  if (parsed.size === MOST_PARSED) parsed.clear();
+  parsed.set(source, statements);
+  return statements;
 }

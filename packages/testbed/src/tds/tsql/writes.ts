@@ -25,6 +25,12 @@ export function insertRow(session: Session, table: Table, names: string[], value
   table.insert(session, cells);
 }
 
+/** Unlike on SQL Server, a write outside a transaction has committed by the time that its triggers run. */
+async function fire({ session }: Frame, table: Table, event: string, count: number): Promise<number> {
+  for (const { events, run } of table.triggers) if (events.includes(event)) await run(session, []);
+  return count;
+}
+
 function parseRows(tokens: Tokens): (frame: Frame) => Typed[][] {
   if (tokens.expect('values', 'select') === 'select') {
     const query = parseQuery(tokens);
@@ -49,9 +55,9 @@ export function parseInsert(tokens: Tokens): Action {
   return (frame) => {
     const table = openTable(frame.session, path, 'write');
     const rows = produceRows(frame);
-    for (const row of rows)
-      insertRow(frame.session, table, names ?? table.columns.map(({ name }) => name), row);
-    return rows.length;
+    const targets = names ?? table.columns.filter(({ identity }) => !identity).map(({ name }) => name);
+    for (const row of rows) insertRow(frame.session, table, targets, row);
+    return fire(frame, table, 'insert', rows.length);
   };
 }
 
@@ -92,7 +98,7 @@ export function parseUpdate(tokens: Tokens): Action {
       for (const { at, type, get } of bound) cells[at] = { type, value: get(row) };
       table.insert(frame.session, cells);
     }
-    return rows.length;
+    return fire(frame, table, 'update', rows.length);
   };
 }
 
@@ -103,6 +109,6 @@ export function parseDelete(tokens: Tokens): Action {
     const table = openTable(frame.session, path, 'write');
     const rows = matchingRows(scopeOf(frame, table.columns, path[0]), table, where, 'wait');
     for (const row of rows) table.delete(frame.session, row);
-    return rows.length;
+    return fire(frame, table, 'delete', rows.length);
   };
 }
