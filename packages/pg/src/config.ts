@@ -6,7 +6,7 @@ import { readUrl } from './config-url.js';
 import { addressesOf, wantedRole, type HostOptions } from './hosts.js';
 import { loginRules, type LoginOptions } from './login-rules.js';
 
-export interface SessionConfig extends ClientConfig, HostOptions, LoginOptions {
+export interface ConnectionConfig extends ClientConfig, HostOptions, LoginOptions {
   /** A subclass of pg's Client to use in its place. */
   Client?: new (config: ClientConfig) => Client;
 }
@@ -16,7 +16,7 @@ const POOL_KEYS = ['max', 'min', 'idleTimeoutMillis', 'maxLifetimeSeconds', 'max
 const invalid = (problem: string) => invalidTarget('pgDriver', problem);
 
 /** The config for `pgDriver`. The URL wins over the options beside it, and whatever is in doubt is refused. */
-export function resolveConfig(given: string | ClientConfig): SessionConfig {
+export function resolveConfig(given: string | ClientConfig): ConnectionConfig {
   const config = typeof given === 'string' ? { connectionString: given } : given;
   const poolKey = POOL_KEYS.find((key) => key in config);
   if (poolKey !== undefined)
@@ -44,7 +44,7 @@ export function resolveConfig(given: string | ClientConfig): SessionConfig {
  * The config for the drop-in. As in pg, the URL decides the address and the login, even where it is silent.
  * Unlike in pg, it does not wipe out a password or TLS settings that it says nothing of.
  */
-export function mergeConfig(config: SessionConfig): SessionConfig {
+export function mergeConfig(config: ConnectionConfig): ConnectionConfig {
   const merged = withDefaults(config);
   const text = unquote(config.connectionString ?? '');
   if (text === '') return merged;
@@ -53,7 +53,7 @@ export function mergeConfig(config: SessionConfig): SessionConfig {
   return Object.assign(merged, url.options, { password }, mergeTls(url, config.ssl));
 }
 
-function withDefaults(config: SessionConfig): SessionConfig {
+function withDefaults(config: ConnectionConfig): ConnectionConfig {
   return {
     keepAlive: true,
     keepAliveInitialDelayMillis: TCP_KEEPALIVE_MS,

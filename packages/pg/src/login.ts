@@ -1,7 +1,7 @@
 import { PoolError, type ConnectContext } from '@pool/core';
 import { errorField, ignore } from '@pool/core/adapter';
 import pg from 'pg';
-import type { SessionConfig } from './config.js';
+import type { ConnectionConfig } from './config.js';
 import { addressesOf, hasRole, nameOf, noteSilence, silentLast, wantedRole, type Address } from './hosts.js';
 import { enforceRules, loginRules } from './login-rules.js';
 
@@ -18,7 +18,7 @@ class WrongRoleError extends Error {}
  * there may be several, one after the other, and the last is the one that is returned.
  */
 export async function logIn(
-  config: SessionConfig,
+  config: ConnectionConfig,
   signal: AbortSignal,
   context: ConnectContext,
   onClient: (client: pg.Client) => void,
@@ -46,7 +46,11 @@ export async function logIn(
   return openFirst(addresses, open, signal, patienceMs > 0 ? patienceMs : HOST_PATIENCE_MS, role?.optional);
 }
 
-function createClient(config: SessionConfig, { poolName }: ConnectContext, bindsChannel = false): pg.Client {
+function createClient(
+  config: ConnectionConfig,
+  { poolName }: ConnectContext,
+  bindsChannel = false,
+): pg.Client {
   // The start-up parameter would win over a name given in `options`.
   const isNamed = /application[_-]name/i.test(config.options ?? process.env.PGOPTIONS ?? '');
   const fallbackName = config.fallback_application_name ?? pg.defaults.fallback_application_name;
