@@ -86,6 +86,8 @@ export interface ConnectionWatcher {
   failed(error: unknown): void;
   /** A reset from `resetInBackground` failed. The pool closes the connection. */
   resetFailed(error: unknown): void;
+  /** The connection works, but should be replaced when it next comes free. */
+  retire(): void;
 }
 
 /** Enables `query`, `sql` and `transaction` on pools and leases. */

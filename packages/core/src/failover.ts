@@ -1,7 +1,9 @@
-import type { Driver, ErrorKind } from './driver.js';
+import type { ConnectContext, ConnectionWatcher, Driver, ErrorKind } from './driver.js';
 import { describeError, ignore, PoolError } from './errors.js';
 import { checkCallOptions } from './resolve-options.js';
 import { systemClock, type Clock, type Timer } from './time/clock.js';
+import { detached } from './time/context.js';
+import { bounded, sleep } from './time/deadline.js';
 
 export interface FailoverOptions {
   /** The kind of server to accept. Default `'primary'`, or `'any'` for drivers that cannot tell. */
@@ -11,28 +13,13 @@ export interface FailoverOptions {
 /** A host that has not answered by now is not waited for before the next is tried too. */
 const STAGGER_MS = 250;
 
-/** The members whose first argument is a connection. */
-const PER_CONNECTION = [
-  'validate',
-  'close',
-  'destroy',
-  'watch',
-  'unref',
-  'expose',
-  'query',
-  'batch',
-  'cancel',
-  'state',
-  'settle',
-  'traffic',
-  'isDirty',
-  'markClean',
-  'survey',
-  'reset',
-  'isReadOnly',
-] as const satisfies (keyof Driver<unknown>)[];
+/** How often to look whether a host that was passed over is back. */
+const RETURN_AFTER_MS = 5000;
 
-/** One driver for several hosts. Each connect takes the first that answers in the right role, last good one first. */
+/**
+ * One driver for several hosts. Each connect takes the first that answers in the right role, last good one
+ * first. Unless the role is `'primary'`, connections go back to an earlier host of the list once that recovers.
+ */
 export function failover<C extends object, H>(
   drivers: readonly Driver<C, H>[],
   options: FailoverOptions = {},
@@ -50,56 +37,124 @@ export function failoverOn<C extends object, H>(
   if (!first || given.some((driver) => typeof driver?.connect !== 'function' || driver.name !== first.name)) {
     throw new PoolError('POOL_INVALID_OPTION', 'failover takes an array of drivers, all from one adapter.');
   }
-  const { role = first.isReadOnly ? 'primary' : 'any' } = checkCallOptions('failover', options);
-  if (role !== 'any' && first.isReadOnly === undefined) {
+  const { role = first.replication ? 'primary' : 'any' } = checkCallOptions('failover', options);
+  if (role !== 'any' && first.replication === undefined) {
     throw new PoolError('POOL_UNSUPPORTED', `the ${first.name} driver cannot tell a primary from a replica.`);
   }
-  const owners = new WeakMap<C, Driver<C, H>>();
+  const owners = new WeakMap<object, Driver<C, H>>();
+  const watchers = new Map<C, ConnectionWatcher>();
   let preferred = first;
+  let isLookingBack = false;
 
-  const connect = async (signal: AbortSignal): Promise<C> => {
-    const { driver, connection } = await firstToConnect(clock, drivers, preferred, role, signal);
+  const connect = async (signal: AbortSignal, context: ConnectContext): Promise<C> => {
+    const { driver, connection } = await firstToConnect(clock, [preferred, ...drivers], drivers, {
+      role,
+      signal,
+      context,
+    });
     preferred = driver;
     owners.set(connection, driver);
+    if (role !== 'primary' && !isLookingBack && driver !== first) void detached(() => lookBack(context));
     return connection;
+  };
+
+  /** Runs for as long as a connection leads to a later host. */
+  const lookBack = async (context: ConnectContext): Promise<void> => {
+    isLookingBack = true;
+    do {
+      await sleep(clock, RETURN_AFTER_MS);
+      const earlier = drivers.slice(0, drivers.indexOf(preferred));
+      if (earlier.length === 0 || watchers.size === 0) break;
+      const found = await bounded(clock, RETURN_AFTER_MS, 'the connect', (signal) =>
+        firstToConnect(clock, earlier, earlier, { role, signal, context }),
+      ).catch(ignore);
+      if (found === undefined) continue;
+      found.driver.close(found.connection).catch(() => drop(found.driver, found.connection));
+      preferred = found.driver;
+      for (const [connection, watcher] of watchers)
+        if (owners.get(connection) !== preferred) watcher.retire();
+    } while (preferred !== first);
+    isLookingBack = false;
   };
 
   /** Waiting can help as long as one host may still come back. */
   const classify = (error: unknown): ErrorKind | undefined => {
-    if (!(error instanceof AggregateError)) return first.classify?.(error);
+    if (!(error instanceof AggregateError)) return first.errors?.classify(error);
     const kinds = error.errors.map(classify);
+    if (kinds.every((kind) => kind === 'too-many-connections')) return 'too-many-connections';
     if (!kinds.every((kind) => kind === 'credentials' || kind === 'misconfigured')) return undefined;
     return kinds.includes('credentials') ? 'credentials' : 'misconfigured';
   };
 
-  const joined: Record<string, unknown> = {
-    name: first.name,
-    dialect: first.dialect,
-    refreshesCredentials: drivers.some((driver) => driver.refreshesCredentials),
+  const joined = byConnection(first, (connection) => owners.get(connection as object) ?? first);
+  const { link } = joined;
+  return {
+    ...joined,
     connect,
-    classify: first.classify && classify,
+    close(connection) {
+      watchers.delete(connection);
+      return joined.close(connection);
+    },
+    link: link && {
+      ...link,
+      destroy(connection) {
+        watchers.delete(connection);
+        link.destroy(connection);
+      },
+      watch(connection, watcher) {
+        watchers.set(connection, watcher);
+        link.watch?.(connection, watcher);
+      },
+    },
+    errors: first.errors && {
+      classify,
+      refreshesCredentials: drivers.some((driver) => driver.errors?.refreshesCredentials),
+    },
   };
-  for (const member of PER_CONNECTION.filter((name) => first[name] !== undefined)) {
-    joined[member] = (connection: C, ...rest: unknown[]) => {
-      const owner = (owners.get(connection) ?? first) as unknown as Record<
-        string,
-        (...args: unknown[]) => unknown
-      >;
-      return owner[member]?.(connection, ...rest);
-    };
+}
+
+type Members = Record<string, unknown>;
+
+/** A copy of a driver or capability, whose methods go to the object that `ownerOf` gives for their first argument. */
+function byConnection<T extends object>(model: T, ownerOf: (connection: unknown) => T): T {
+  const copy: Members = {};
+  for (
+    let from: object | null = model;
+    from && from !== Object.prototype;
+    from = Reflect.getPrototypeOf(from)
+  ) {
+    for (const key of Object.getOwnPropertyNames(from)) {
+      const member = (model as Members)[key];
+      const inOwner = (connection: unknown) => (ownerOf(connection) as Members)[key];
+      if (key === 'constructor') continue;
+      if (typeof member === 'function') {
+        copy[key] = (...args: unknown[]): unknown =>
+          Reflect.apply(inOwner(args[0]) as () => unknown, ownerOf(args[0]), args);
+      } else {
+        const isCapability = typeof member === 'object' && member !== null && key !== 'dialect';
+        copy[key] = isCapability
+          ? byConnection(member, (connection) => inOwner(connection) as object)
+          : member;
+      }
+    }
   }
-  return joined as unknown as Driver<C, H>;
+  return copy as T;
+}
+
+interface Wanted {
+  readonly role: FailoverOptions['role'];
+  readonly signal: AbortSignal;
+  readonly context: ConnectContext;
 }
 
 function firstToConnect<C, H>(
   clock: Clock,
+  order: readonly Driver<C, H>[],
   drivers: readonly Driver<C, H>[],
-  preferred: Driver<C, H>,
-  role: FailoverOptions['role'],
-  signal: AbortSignal,
+  { role, signal, context }: Wanted,
 ): Promise<{ driver: Driver<C, H>; connection: C }> {
   return new Promise((resolve, reject) => {
-    const untried = [...new Set([preferred, ...drivers])];
+    const untried = [...new Set(order)];
     const hosts = untried.length;
     const running = new Set<AbortController>();
     const failures = new Map<Driver<C, H>, unknown>();
@@ -116,7 +171,7 @@ function firstToConnect<C, H>(
       running.add(controller);
       stagger?.cancel();
       stagger = clock.after(STAGGER_MS, tryNext);
-      connectInRole(driver, role, controller.signal).then(
+      connectInRole(driver, { role, signal: controller.signal, context }).then(
         (connection) => {
           if (controller.signal.aborted) return drop(driver, connection);
           running.delete(controller);
@@ -143,12 +198,8 @@ function allFailed(errors: unknown[]): AggregateError {
   return new AggregateError(errors, `no host accepted the connection (${details.join('; ')})`);
 }
 
-async function connectInRole<C, H>(
-  driver: Driver<C, H>,
-  role: FailoverOptions['role'],
-  signal: AbortSignal,
-): Promise<C> {
-  const connection = await driver.connect(signal);
+async function connectInRole<C, H>(driver: Driver<C, H>, { role, signal, context }: Wanted): Promise<C> {
+  const connection = await driver.connect(signal, context);
   if (role === 'any') return connection;
   let dropped = false;
   const abandon = () => {
@@ -158,7 +209,7 @@ async function connectInRole<C, H>(
   signal.addEventListener('abort', abandon);
   try {
     signal.throwIfAborted();
-    const readOnly = await driver.isReadOnly?.(connection, signal);
+    const readOnly = await driver.replication?.isReadOnly(connection, signal);
     signal.throwIfAborted();
     if (readOnly === (role === 'replica')) return connection;
     throw new Error(`the server is ${readOnly ? 'read-only' : 'writable'}, and the role "${role}" is wanted`);
@@ -171,6 +222,6 @@ async function connectInRole<C, H>(
 }
 
 function drop<C, H>(driver: Driver<C, H>, connection: C): void {
-  if (driver.destroy === undefined) driver.close(connection).catch(ignore);
-  else driver.destroy(connection);
+  if (driver.link === undefined) driver.close(connection).catch(ignore);
+  else driver.link.destroy(connection);
 }

@@ -1,30 +1,43 @@
 export type {
-  BatchOutcome,
+  BatchCapability,
+  BatchReport,
   Borrow,
-  ConnectionState,
+  ConnectContext,
+  ConnectionStatus,
   ConnectionWatcher,
   Driver,
+  ErrorCapability,
   ErrorKind,
-  OpaqueRelation,
+  LinkCapability,
+  PipeliningCapability,
+  Pooler,
+  QueryCapability,
   QueryRequest,
   QueryResult,
-  Statement,
+  ReplicationCapability,
+  SessionCapability,
+  SessionReset,
+  SessionSettings,
+  SessionUse,
+  StatusCapability,
 } from './driver.js';
 export { PoolError, type PoolErrorCode } from './errors.js';
 export type { EvictReason, PoolEvents, PoolListener, PoolObserver } from './events.js';
 export { failover, type FailoverOptions } from './failover.js';
 export type { Health } from './health.js';
-export type { Lease, Queryable } from './lease.js';
 export type {
   AcquireOptions,
+  Budget,
+  BudgetStats,
   CallOptions,
-  Isolation,
+  GivenSettings,
   LiveOptions,
-  PoolOptions,
-  SessionReset,
   TransactionOptions,
 } from './options.js';
 export { createPool, type Pool } from './pool.js';
-export type { Dialect, Syntax, TransactionMode } from './queries/dialect.js';
-export { sql, type Sql } from './queries/sql.js';
+export { createBudget } from './pool/budget.js';
+export type { Lease, PoolOptions, Queryable } from './session/queryable.js';
+export type { Dialect, Isolation, SessionWord, Syntax, TransactionMode } from './sql/dialect.js';
+export type { Hints, SessionNeed, Statement, StatementKind } from './sql/statement.js';
+export { sql, type CompiledSql, type Sql } from './sql/tag.js';
 export type { LeaseInfo, PoolStats } from './stats.js';

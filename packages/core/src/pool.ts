@@ -1,79 +1,63 @@
+import { assemble, type Layers } from './assemble.js';
 import type { Driver, QueryResult } from './driver.js';
-import { Engine } from './engine.js';
-import { PoolError } from './errors.js';
 import type { PoolEvents, PoolListener, PoolObserver } from './events.js';
 import { checkHealth, type Health } from './health.js';
-import type { Lease, Queryable, QueryMethods } from './lease.js';
-import type { CallSite } from './lending/entry.js';
-import type { PooledLease } from './lending/pooled-lease.js';
 import { joinObservers } from './observers.js';
-import type {
-  AcquireOptions,
-  CallOptions,
-  LiveOptions,
-  PoolOptions,
-  Settings,
-  TransactionOptions,
-} from './options.js';
-import { OWN_POLICY } from './policy.js';
-import { limitsAfterWait, within } from './queries/limits.js';
-import { queryOnce } from './queries/one-shot.js';
-import { parseRequest } from './queries/request.js';
-import { inTransaction } from './queries/scope.js';
-import type { Sql } from './queries/sql.js';
-import { checkCallOptions, resolveOptions, reviseOptions } from './resolve-options.js';
-import { describeLease, readStats, type PoolStats } from './stats.js';
-import { systemClock, type Clock } from './time/clock.js';
+import type { AcquireOptions, CallOptions, LiveOptions, TransactionOptions } from './options.js';
+import { describeLease } from './pool/describe-lease.js';
+import type { CallSite } from './pool/entry.js';
+import { checkCallOptions, reviseOptions } from './resolve-options.js';
+import type { Lease, PoolOptions, Queryable, QueryMethods, StreamMethods } from './session/queryable.js';
+import { compile, parseRequest } from './session/request.js';
+import type { CompiledSql, Sql } from './sql/tag.js';
+import type { PoolStats } from './stats.js';
 
 const HEALTH_TIMEOUT_MS = 900;
+const NO_OPTIONS: TransactionOptions = {};
+
+/** How the layers above find a pool's. The ESM and CommonJS builds share it. */
+export const LAYERS: unique symbol = Symbol.for('@pool/core/layers');
 
 /** Makes a pool. It connects on first use; `await pool.ready()` does so at once. */
 export function createPool<C, H = C>(driver: Driver<C, H>, options?: PoolOptions<H>): Pool<H> {
-  return new Pool(createEngine(driver, options), options);
-}
-
-export function createEngine<C, H>(
-  driver: Driver<C, H>,
-  options: PoolOptions<H> | undefined,
-  clock: Clock = systemClock,
-  policy = OWN_POLICY,
-): Engine {
-  const members = driver as unknown as Record<string, unknown> | null | undefined;
-  const missing = ['connect', 'validate', 'close'].filter(
-    (member) => typeof members?.[member] !== 'function',
-  );
-  if (missing.length > 0) {
-    const message = `createPool needs a driver, such as pgDriver(url); this one has no ${missing.join(', ')}.`;
-    throw new PoolError('POOL_INVALID_OPTION', message);
-  }
-  return new Engine(driver, resolveOptions(driver.name, options) as Settings, clock, policy);
+  return new Pool(assemble(driver, options));
 }
 
 /** `H` is the type of `lease.connection`. */
-export class Pool<H = unknown> implements QueryMethods, AsyncDisposable {
+export class Pool<H = unknown> implements QueryMethods, StreamMethods, AsyncDisposable {
   readonly name: string;
-  readonly #engine: Engine;
+  readonly driverName: string;
+  readonly #layers: Layers;
   readonly #observers = new Set<PoolObserver>();
 
-  constructor(engine: Engine, options: LiveOptions | undefined) {
-    this.name = engine.settings.name;
-    this.#engine = engine;
-    if (options?.leakThresholdMs !== undefined) engine.leaks.thresholdSet();
+  /** @internal */
+  constructor(layers: Layers) {
+    this.name = layers.env.config.name;
+    this.driverName = layers.env.driver.name;
+    this.#layers = layers;
+  }
+
+  /** @internal */
+  [LAYERS](): Layers {
+    return this.#layers;
   }
 
   /** Borrows a connection until `release()`, or the end of an `await using` block. */
   acquire(options?: AcquireOptions): Promise<Lease<H>> {
-    const { leaks, lender } = this.#engine;
+    const { calls, connections } = this.#layers;
+    const { leaks, lender } = connections;
     // eslint-disable-next-line @typescript-eslint/unbound-method -- only marks where the stack starts
     const callSite = leaks.recording ? leaks.callSite(this.acquire) : undefined;
-    const lease =
-      options === undefined ? lender.acquire(undefined, callSite) : this.#acquire(options, callSite);
-    return lease as Promise<Lease<H>>;
+    const isPlain = options === undefined && !calls.dependsOnCaller;
+    return (isPlain ? lender.acquire(undefined, callSite) : this.#acquire(options, callSite)) as Promise<
+      Lease<H>
+    >;
   }
 
-  #acquire(options: AcquireOptions, callSite: CallSite | undefined): Promise<PooledLease> {
+  #acquire(options: AcquireOptions | undefined, callSite: CallSite | undefined): Promise<Lease> {
     try {
-      return this.#engine.lender.acquire(checkCallOptions('acquire', options, this.name), callSite);
+      const checked = options === undefined ? undefined : checkCallOptions('acquire', options, this.name);
+      return this.#layers.calls.acquire(checked, callSite);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -97,70 +81,84 @@ export class Pool<H = unknown> implements QueryMethods, AsyncDisposable {
     options?: CallOptions,
   ): Promise<QueryResult<Row>>;
   query(query: unknown, values?: unknown, options?: unknown): Promise<QueryResult> {
+    const { calls, context } = this.#layers;
     try {
-      return queryOnce(this.#engine, parseRequest(this.#engine, query, values, options));
+      return calls.query(parseRequest(context, query, values, options));
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
+  /** Gives a query's rows one by one, in flat memory. Leaving the loop, an abort or an error frees the connection. */
+  stream<Row = Record<string, unknown>>(query: Sql, options?: CallOptions): AsyncIterableIterator<Row>;
+  stream<Row = Record<string, unknown>>(
+    text: string,
+    values?: readonly unknown[],
+    options?: CallOptions,
+  ): AsyncIterableIterator<Row>;
+  stream(query: unknown, values?: unknown, options?: unknown): AsyncIterableIterator<unknown> {
+    const { calls, context } = this.#layers;
+    return calls.stream(() => parseRequest(context, query, values, options));
+  }
+
   /** Commits if `work` resolves, and rolls back if it rejects. */
-  async transaction<T>(
-    work: (tx: Queryable<H>) => Promise<T> | T,
-    options: TransactionOptions = {},
-  ): Promise<T> {
-    const checked = checkCallOptions('transaction', options, this.name);
-    const { leaks, lender, settings } = this.#engine;
-    const { signal, timeoutMs } = checked;
-    const shorter = timeoutMs !== undefined && timeoutMs < settings.acquireTimeoutMs;
-    // eslint-disable-next-line @typescript-eslint/unbound-method -- only marks where the stack starts
-    const callSite = leaks.recording ? leaks.callSite(this.transaction) : undefined;
-    const lease = await lender.acquire({ signal, timeoutMs: shorter ? timeoutMs : undefined }, callSite);
+  transaction<T>(work: (tx: Queryable<H>) => Promise<T> | T, options?: TransactionOptions): Promise<T> {
+    const { calls, connections } = this.#layers;
+    const { leaks } = connections;
     try {
-      const { session } = lease;
-      const limits = limitsAfterWait(this.#engine, checked, session.entry.askedAt);
-      const run = work as (tx: Queryable) => Promise<T> | T;
-      // The borrow ends with the call, so a callback that is given up on can send nothing more.
-      const limited = limits ? (tx: Queryable) => within(this.#engine, limits, () => run(tx)) : run;
-      return await inTransaction(session, limited, checked, limits);
-    } finally {
-      lease.release();
+      const checked =
+        options === undefined ? NO_OPTIONS : checkCallOptions('transaction', options, this.name);
+      // eslint-disable-next-line @typescript-eslint/unbound-method -- only marks where the stack starts
+      const callSite = leaks.recording ? leaks.callSite(this.transaction) : undefined;
+      return calls.transaction(work as (tx: Queryable) => Promise<T> | T, checked, callSite);
+    } catch (error) {
+      return Promise.reject(error);
     }
+  }
+
+  /** The text and values that this pool would send for a template. */
+  compile(query: Sql): CompiledSql {
+    const { text, values } = compile(this.#layers.context, query);
+    return { text, values: [...values] };
   }
 
   /** Opens `minIdle` connections, or at least one, and rejects on the first that fails. */
   ready(): Promise<void> {
-    const engine = this.#engine;
-    return engine.closing ? Promise.reject(engine.error('POOL_CLOSED', 'closed.')) : engine.connector.ready();
+    const { connections, env } = this.#layers;
+    if (connections.lender.closing) return Promise.reject(env.error('POOL_CLOSED', 'closed.'));
+    return connections.connector.ready();
   }
 
-  /** For a readiness probe: answers within `timeoutMs` (default 900). */
+  /** For a readiness probe: answers within `timeoutMs` (default 900), and goes ahead of waiting callers. */
   async health(options: { timeoutMs?: number } = {}): Promise<Health> {
     const { timeoutMs = HEALTH_TIMEOUT_MS } = checkCallOptions('health', options, this.name);
-    return await checkHealth(this.#engine, timeoutMs);
+    return await checkHealth(this.#layers, timeoutMs);
   }
 
   stats(options?: { leases?: boolean }): PoolStats {
-    const engine = this.#engine;
-    const stats = readStats(engine);
-    if (options?.leases) stats.leases = engine.bag.lentEntries().map((entry) => describeLease(engine, entry));
+    const { connections, env } = this.#layers;
+    const stats = connections.stats();
+    if (options?.leases)
+      stats.leases = connections.bag.lentEntries().map((entry) => describeLease(env, entry));
     return stats;
   }
 
+  /** Throws for an event that does not exist. */
   on<E extends keyof PoolEvents>(event: E, listener: PoolListener<E>): this {
-    this.#engine.events.on(event, listener);
+    this.#layers.env.events.on(event, listener);
     return this;
   }
 
   off<E extends keyof PoolEvents>(event: E, listener: PoolListener<E>): this {
-    this.#engine.events.off(event, listener);
+    this.#layers.env.events.off(event, listener);
     return this;
   }
 
   /** For instrumentation: times every borrow until the returned function is called. */
   observe(observer: PoolObserver): () => void {
+    const { env } = this.#layers;
     const apply = () => {
-      this.#engine.observer = joinObservers([...this.#observers], this.#engine.events);
+      env.observer = joinObservers([...this.#observers], env.events);
     };
     this.#observers.add(observer);
     apply();
@@ -172,34 +170,31 @@ export class Pool<H = unknown> implements QueryMethods, AsyncDisposable {
 
   /** Takes effect at once, also on existing connections and waiting callers. A bad value changes nothing. */
   configure(changes: LiveOptions): void {
-    const engine = this.#engine;
-    engine.settings = reviseOptions(engine.settings, changes);
-    if (changes.leakThresholdMs !== undefined) engine.leaks.thresholdSet();
-    if (changes.minIdle !== undefined) engine.connector.refills = true;
-    engine.lender.queue.rearm();
-    engine.gate.held.rearm();
-    engine.connector.rearm();
-    engine.housekeeper.sweep();
+    const { connections, env } = this.#layers;
+    env.config = reviseOptions(env.config, changes);
+    if (changes.leakThresholdMs !== undefined) connections.leaks.thresholdSet();
+    if (changes.minIdle !== undefined) connections.fillMinIdle();
+    connections.reconfigured();
   }
 
   /** Holds new callers until `resume()`. Leases and callers already in the queue go on. */
   suspend(): void {
-    this.#engine.gate.suspend();
+    this.#layers.connections.gate.suspend();
   }
 
   resume(): void {
-    this.#engine.gate.resume();
+    this.#layers.connections.resume();
   }
 
   /** Closes idle connections now and borrowed ones when they return, and drops connects in flight. */
   softEvict(): void {
-    this.#engine.faults.retireAll('soft-evict');
+    this.#layers.connections.retireAll('soft-evict');
   }
 
   /** Refuses new callers, serves those already accepted, then closes. At `timeoutMs` it stops waiting. */
   async close(options: { timeoutMs?: number } = {}): Promise<void> {
     const { timeoutMs = Infinity } = checkCallOptions('close', options, this.name);
-    await this.#engine.shutdown.close(timeoutMs);
+    await this.#layers.connections.close(timeoutMs);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,5 +1,5 @@
 import { errorField, PoolError } from './errors.js';
-import type { LiveOptions, PoolOptions, Settings } from './options.js';
+import type { Config, LiveOptions, OptionsWith } from './options.js';
 
 interface Rule {
   readonly expected: string;
@@ -52,6 +52,7 @@ const LIVE_RULES: Record<keyof LiveOptions, Rule> = {
   minIdle: count,
   acquireTimeoutMs: duration,
   connectTimeoutMs: duration,
+  queryTimeoutMs: duration,
   validationTimeoutMs: duration,
   aliveBypassWindowMs: durationOrZero,
   idleTimeoutMs: duration,
@@ -62,22 +63,29 @@ const LIVE_RULES: Record<keyof LiveOptions, Rule> = {
   suspendTimeoutMs: durationOrZero,
 };
 
-const POOL_RULES: Record<keyof PoolOptions, Rule> = {
+const POOL_RULES: Record<keyof OptionsWith<never>, Rule> = {
   ...LIVE_RULES,
   name: exactly('a string that is not empty', (input) => typeof input === 'string' && input.trim() !== ''),
   allowSuspension: flag,
   onConnect: callback,
   sessionReset: oneOf('auto', 'always', 'never'),
+  settings: exactly('a function that gives the settings', (input) => typeof input === 'function'),
+  pooler: oneOf('auto', 'none', 'session', 'transaction'),
+  budget: exactly(
+    'the result of createBudget()',
+    (input) => typeof (input as { join?: unknown } | null)?.join === 'function' && !Array.isArray(input),
+  ),
   isFatal: callback,
   statementCache: flag,
   readBatching: flag,
 };
 
-const DEFAULTS: Omit<Settings, 'name'> = {
+const DEFAULTS: Omit<Config, 'name'> = {
   max: 10,
   minIdle: 0,
   acquireTimeoutMs: 30_000,
   connectTimeoutMs: 10_000,
+  queryTimeoutMs: Infinity,
   validationTimeoutMs: 5_000,
   aliveBypassWindowMs: 500,
   idleTimeoutMs: 600_000,
@@ -89,6 +97,9 @@ const DEFAULTS: Omit<Settings, 'name'> = {
   allowSuspension: false,
   onConnect: undefined,
   sessionReset: 'auto',
+  settings: undefined,
+  pooler: 'auto',
+  budget: undefined,
   isFatal: undefined,
   statementCache: true,
   readBatching: true,
@@ -98,34 +109,42 @@ const signal = exactly(
   'an AbortSignal',
   (input) => typeof (input as AbortSignal | null)?.aborted === 'boolean',
 );
+const query = {
+  signal,
+  timeoutMs: durationOrZero,
+  settings: exactly('an object of names and values', (input) => typeof input === 'object' && input !== null),
+  priority: oneOf('normal', 'low'),
+};
 const CALL_RULES = {
-  acquire: { signal, timeoutMs: durationOrZero, longLived: flag },
-  query: { signal, timeoutMs: durationOrZero },
+  acquire: { ...query, longLived: flag },
+  query,
   transaction: {
-    signal,
-    timeoutMs: durationOrZero,
+    ...query,
+    ambient: flag,
+    rollback: flag,
     isolation: oneOf('read uncommitted', 'read committed', 'repeatable read', 'serializable', 'snapshot'),
     readOnly: flag,
     retries: count,
   },
   close: { timeoutMs: durationOrZero },
   health: { timeoutMs: duration },
+  budget: { max: LIVE_RULES.max },
   failover: { role: oneOf('primary', 'replica', 'any') },
 } satisfies Record<string, Rules>;
 
 let poolsNamed = 0;
 
-export function resolveOptions<H>(driverName: string, options: PoolOptions<H> = {}): Settings<H> {
+export function resolveOptions<S>(driverName: string, options: OptionsWith<S> = {}): Config<S> {
   const given = check(options, POOL_RULES, errorField(options, 'name'));
   return freeze({
     ...DEFAULTS,
     name: given.name ?? `${driverName}-${++poolsNamed}`,
     ...given,
-  } as Settings<H>);
+  } as Config<S>);
 }
 
-export function reviseOptions<H>(settings: Settings<H>, changes: LiveOptions): Settings<H> {
-  return freeze({ ...settings, ...check(changes, LIVE_RULES, settings.name) });
+export function reviseOptions(config: Config, changes: LiveOptions): Config {
+  return freeze({ ...config, ...check(changes, LIVE_RULES, config.name) });
 }
 
 export function checkCallOptions<T extends object>(
@@ -136,10 +155,10 @@ export function checkCallOptions<T extends object>(
   return check(options, CALL_RULES[method], pool) as T;
 }
 
-function freeze<H>(settings: Settings<H>): Settings<H> {
-  const { minIdle, max, name } = settings;
+function freeze<S>(config: Config<S>): Config<S> {
+  const { minIdle, max, name } = config;
   if (minIdle > max) throw invalid(`option "minIdle" (${minIdle}) must not be above "max" (${max}).`, name);
-  return Object.freeze(settings);
+  return Object.freeze(config);
 }
 
 function check(options: unknown, rules: Rules, pool: string | undefined): Record<string, unknown> {

@@ -1,6 +1,4 @@
-import type { Engine } from './engine.js';
-import type { Entry } from './lending/entry.js';
-import { withoutValues } from './queries/tokenize.js';
+import type { BudgetStats } from './options.js';
 
 /** Running totals since the pool was made. */
 export class Counters {
@@ -9,10 +7,15 @@ export class Counters {
   /** Callers that had to queue, counted when their wait ends, and the time that they waited. */
   waits = 0;
   waitMs = 0;
+  /** Callers that got no connection in time. */
   timeouts = 0;
+  /** Calls that passed their `timeoutMs`, or `queryTimeoutMs`, after they had got a connection. */
+  queryTimeouts = 0;
   created = 0;
   connectFailures = 0;
   evicted = 0;
+  /** Connections that were closed because their link had gone silent under a statement. */
+  silentLinks = 0;
   leaks = 0;
   resets = 0;
   batches = 0;
@@ -26,19 +29,29 @@ export interface PoolStats extends Counters {
   idle: number;
   /** Callers in the queue or held by a suspension. */
   waiting: number;
+  /** The part of `active` and `waiting` that has `priority: 'low'`. */
+  activeLow: number;
+  waitingLow: number;
   connecting: number;
   closing: number;
   max: number;
   minIdle: number;
+  /** Callers are running out of time in the queue, so the newest are served first. */
+  overloaded: boolean;
   suspended: boolean;
   /** True once `close()` has finished. */
   closed: boolean;
+  /** Present if the pool has one. */
+  budget?: BudgetStats;
   /** Present when asked for; oldest first. */
   leases?: LeaseInfo[];
 }
 
 export interface LeaseInfo {
   connectionId: number;
+  /** The server's own id for the connection, such as a process id, if the driver knows it. */
+  serverId: number | string | undefined;
+  inTransaction: boolean;
   ageMs: number;
   /** With its literals replaced by `?`. */
   lastStatement: string | undefined;
@@ -47,37 +60,14 @@ export interface LeaseInfo {
   longLived: boolean;
 }
 
-export function readStats(engine: Engine): PoolStats {
-  const { bag, settings } = engine;
-  return Object.assign(
-    {
-      total: bag.entries.size,
-      active: bag.lent,
-      idle: bag.idle.length,
-      waiting: engine.lender.waiting,
-      connecting: engine.connector.opening,
-      closing: engine.closer.closing,
-      max: settings.max,
-      minIdle: settings.minIdle,
-      suspended: engine.gate.suspended,
-      closed: engine.closing && !engine.shutdown.underWay,
-    },
-    engine.counters,
-  );
-}
-
-export function describeLease(engine: Engine, entry: Entry): LeaseInfo {
-  const text = entry.session?.lastStatement?.text;
-  return {
-    connectionId: entry.id,
-    ageMs: Math.round(engine.clock.now() - entry.lentAt),
-    lastStatement: text === undefined ? undefined : withoutValues(text, engine.driver.dialect?.syntax),
-    callSite: entry.callSite?.stack?.replace(/^.*\n/, ''),
-    longLived: entry.holder === 'long-lived',
-  };
-}
-
-export function formatLease({ connectionId, ageMs, lastStatement, callSite }: LeaseInfo): string {
-  const statement = lastStatement === undefined ? '' : `, last statement: ${lastStatement}`;
-  return `connection ${connectionId} held for ${ageMs} ms${statement}${callSite ? `\n${callSite}` : ''}`;
+export function formatLease(lease: LeaseInfo): string {
+  const { connectionId, serverId, inTransaction, ageMs, lastStatement, callSite } = lease;
+  return [
+    `connection ${connectionId}`,
+    serverId === undefined ? '' : ` (server id ${serverId})`,
+    ` held for ${ageMs} ms`,
+    inTransaction ? ' with a transaction open' : '',
+    lastStatement === undefined ? '' : `, last statement: ${lastStatement}`,
+    callSite ? `\n${callSite}` : '',
+  ].join('');
 }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { sql } from '../src/index.js';
-import { standardDialect } from '../src/queries/dialect.js';
-import { SqlCompiler } from '../src/queries/sql.js';
+import { standardDialect } from '../src/sql/dialect.js';
+import { SqlCompiler } from '../src/sql/tag.js';
 import { setUp, times } from './support/set-up.js';
 
 const compiler = new SqlCompiler({ ...standardDialect, placeholder: (position) => `$${position}` });

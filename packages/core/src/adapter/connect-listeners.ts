@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { isPromise } from 'node:util/types';
-import type { ConnectionState } from '../driver.js';
+import type { ConnectionStatus } from '../driver.js';
 
 /** A stock pool does not await its listeners, so one may itself be waiting for this connection. */
 const LISTENER_WAIT_MS = 1000;
@@ -17,7 +17,7 @@ export async function listenersDone(outcomes: readonly unknown[]): Promise<void>
 /** Waits until the listeners send nothing more: each answer may lead one to send another statement. */
 export async function untilQuiet(session: {
   settle(): Promise<void>;
-  state(): ConnectionState;
+  state(): ConnectionStatus;
 }): Promise<void> {
   do {
     await session.settle();

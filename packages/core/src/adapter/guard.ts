@@ -71,7 +71,7 @@ function prototypeFor(connection: object, { inert }: GuardRules, overrides: obje
       // Like the driver's own, these also work detached: `names.map(client.escapeIdentifier)`.
       if (inert?.has(key)) return (value as Method).bind(connection);
       return define(prototype, key, function (this: Handle, ...args: unknown[]) {
-        const result = this[GUARD].call(key, args);
+        const result = this[GUARD].call(this, key, args);
         return result === connection ? this : result;
       });
     },
@@ -128,7 +128,7 @@ class Guard {
   readonly #borrow: Borrow;
   readonly #rules: GuardRules;
   readonly #overrides: object;
-  #listeners: { event: string; listener: Method }[] | undefined;
+  #listeners: { event: string; listener: Method; wrapper: Method }[] | undefined;
 
   constructor(connection: object, borrow: Borrow, rules: GuardRules, overrides: object) {
     this.#connection = connection;
@@ -147,10 +147,10 @@ class Guard {
     return lasting && Reflect.set(this.#connection, key, value);
   }
 
-  call(key: PropertyKey, args: unknown[]): unknown {
+  call(handle: object, key: PropertyKey, args: unknown[]): unknown {
     const borrow = this.#borrow;
     const method = (this.#connection as Record<PropertyKey, unknown>)[key] as Method;
-    if (ADD_LISTENER.has(key)) return this.#addListener(method, args[0] as string, args[1] as Method);
+    if (ADD_LISTENER.has(key)) return this.#addListener(handle, key, args[0] as string, args[1] as Method);
     if (REMOVE_LISTENER.has(key)) return this.#removeListeners(args[0], args[1]);
     if (!ALWAYS_INERT.has(key)) {
       if (borrow.ended) return refuse(borrow, args);
@@ -159,12 +159,23 @@ class Guard {
     return method.apply(this.#connection, args);
   }
 
-  #addListener(add: Method, event: string, listener: Method): object {
-    if (this.#borrow.ended) return this.#connection;
-    add.call(this.#connection, event, listener);
+  #addListener(handle: object, how: PropertyKey, event: string, listener: Method): object {
+    const emitter = this.#connection as EventEmitter;
+    if (this.#borrow.ended) return emitter;
+    if (typeof listener !== 'function')
+      throw new TypeError('The "listener" argument must be of type function.');
+    // Programs read through `this` what they wrote on the handle. `listener` is how Node sees through a wrapper.
+    const wrapper = Object.assign(
+      (...args: unknown[]) => {
+        if (how === 'once' || how === 'prependOnceListener') this.#removeListeners(event, listener);
+        return listener.apply(handle, args);
+      },
+      { listener },
+    );
+    emitter[String(how).startsWith('prepend') ? 'prependListener' : 'on'](event, wrapper);
     if (this.#listeners === undefined) this.#borrow.onEnd(() => this.#removeListeners());
-    (this.#listeners ??= []).push({ event, listener });
-    return this.#connection;
+    (this.#listeners ??= []).push({ event, listener, wrapper });
+    return emitter;
   }
 
   /** Only this borrow's own: never the pool's, nor the next borrower's use of the same function. */
@@ -172,7 +183,7 @@ class Guard {
     const own = this.#listeners ?? [];
     for (let at = own.length - 1, added; (added = own[at]); at--) {
       if ((event ?? added.event) !== added.event || (listener ?? added.listener) !== added.listener) continue;
-      (this.#connection as EventEmitter).removeListener(added.event, added.listener);
+      (this.#connection as EventEmitter).removeListener(added.event, added.wrapper);
       own.splice(at, 1);
       if (listener !== undefined) break;
     }

@@ -35,10 +35,11 @@ const LONGEST_DELAY_MS = 2 ** 31 - 1;
 const SLEEP_MS = 1000;
 const CALLERS_PER_MOMENT = 64;
 
-/** The same reading as `performance.now()`, without its check of the receiver. */
-function monotonicNow(): number {
-  return nodeTiming.duration;
-}
+/** Bun and Deno have no working `nodeTiming`. */
+const isNode = !('Bun' in globalThis || 'Deno' in globalThis);
+
+/** On Node, the same reading as `performance.now()` without its check of the receiver. */
+const monotonicNow: () => number = isNode ? () => nodeTiming.duration : performance.now.bind(performance);
 
 /**
  * Reading the time is a third of an acquire + release cycle. So a release reuses the last reading, and callers
@@ -79,7 +80,7 @@ class SystemClock implements Clock {
   }
 
   idleMs(): number {
-    return nodeTiming.idleTime;
+    return isNode ? nodeTiming.idleTime : monotonicNow();
   }
 
   random(): number {

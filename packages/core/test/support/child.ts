@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { createPool } from '../../src/index.js';
+import { standardDialect } from '../../src/sql/dialect.js';
 
 const [scenario, port] = process.argv.slice(2);
 
@@ -19,8 +20,13 @@ const driver = {
   },
   validate: (socket) => ask(socket, 'probe'),
   close: async (socket) => void socket.destroy(),
-  unref: (socket) => socket.unref(),
-  query: (socket, { statement }) => ask(socket, statement.text).then(() => ({ rows: [], rowCount: 0 })),
+  link: { destroy: (socket) => void socket.destroy(), unref: (socket) => socket.unref() },
+  status: { read: () => 'idle', settle: async () => {} },
+  queries: {
+    dialect: standardDialect,
+    run: (socket, { statement }) =>
+      ask(socket, statement.text).then(() => ({ rows: [], rowCount: 0, columns: [] })),
+  },
 };
 
 const scenarios = {

@@ -1,4 +1,5 @@
 import { guard, refuse } from '../../src/adapter/guard.js';
+import { standardDialect } from '../../src/sql/dialect.js';
 
 /** No answer comes, but the call ends if it is aborted, cancelled or its link is dropped. */
 export const HANG = Symbol('hang');
@@ -13,6 +14,9 @@ export function dbError(message, kind?, extra?) {
 /**
  * A driver over a toy server. `script[member]` says how each call goes: a delay in ms, an error, HANG,
  * DEAF, `{ ms, error }`, or a function of the call that gives one of those.
+ *
+ * By default it resets only when a change shows or the server reports one, and takes one call at a time. With
+ * `script.pipelined` it resets after everything, in the background, and takes BEGIN and COMMIT ahead of time.
  */
 export function scriptedDriver(clock, script = {}) {
   const db = {
@@ -78,30 +82,138 @@ export function scriptedDriver(clock, script = {}) {
       connection.uncommitted.length = connection.savepoints[savepoint[2]];
       connection.failed = false;
     } else if (text === 'commit' || text === 'rollback') {
+      if (script.refusesStrayRollback && !connection.uncommitted) throw dbError('no transaction is active');
       if (text === 'commit' && !connection.failed) db.committed.push(...(connection.uncommitted ?? []));
       Object.assign(connection, { uncommitted: undefined, failed: false });
     } else if (connection.failed) {
       throw dbError('the transaction is aborted');
     } else if (savepoint) {
       connection.savepoints[savepoint[2]] = connection.uncommitted.length;
-    } else if (/^start transaction|\bbegin$/.test(text)) {
-      connection.uncommitted = [];
+    } else if (/^start transaction|\bbegin$|^begin;/.test(text)) {
+      connection.uncommitted = text.includes('insert') ? [text] : [];
     } else if (text.startsWith('insert')) {
-      if (db.readOnly) throw dbError('the server is read-only', 'read-only');
+      if (connection.readOnly ?? db.readOnly) throw dbError('the server is read-only', 'read-only');
       (connection.uncommitted ?? db.committed).push(text);
     } else if (text.startsWith('set ')) {
       connection.settings.push(text);
+    } else if (text.includes('from hidden')) {
+      connection.settings.push('hidden');
+      connection.dirty = true;
     }
   }
 
-  const answer = (connection, { statement, values }) => ({
-    rows: [{ text: statement.text, values, connection: connection.id }],
+  const answer = (connection, { statement, values }, given = connection.given) => ({
+    rows: [
+      { text: statement.text, values, connection: connection.id, settings: [...connection.settings], given },
+    ],
     rowCount: 1,
+    columns: ['text', 'values', 'connection', 'settings', 'given'],
   });
+
+  async function statement(connection, text, values?) {
+    try {
+      await exchange('query', connection, [text, connection, values], text);
+      execute(connection, text);
+    } catch (error) {
+      if (error.kind === 'lost') drop(connection);
+      else if (error.endsTransaction || text === 'commit') connection.uncommitted = undefined;
+      else if (connection.uncommitted) connection.failed = true;
+      throw error;
+    }
+  }
+
+  /** Runs `work` behind whatever has been written ahead. */
+  function inOrder(connection, work) {
+    if (!script.pipelined) return work();
+    const done = Promise.resolve(connection.ahead).then(work);
+    connection.ahead = done.catch(() => {});
+    return done;
+  }
+
+  /** Like `inOrder`, for work that `status` shows as busy. */
+  function counted(connection, work) {
+    connection.pending++;
+    return inOrder(connection, work).finally(() => connection.pending--);
+  }
+
+  function run(connection, request) {
+    const { begin, given } = connection;
+    connection.begin = undefined;
+    db.requests.push({ ...request });
+    return async () => {
+      if (begin) {
+        await statement(connection, begin).catch((error) => {
+          Object.assign(connection, { uncommitted: [], failed: true });
+          throw error;
+        });
+      }
+      await statement(connection, request.statement.text, request.values);
+      return answer(connection, request, given);
+    };
+  }
+
+  async function reset(connection, settings) {
+    await exchange('reset', connection, [connection]);
+    if (connection.uncommitted) db.violations.push(`connection ${connection.id} reset in a transaction`);
+    Object.assign(connection, { settings: [...settings], dirty: false });
+  }
+
+  const queries = {
+    dialect: { ...standardDialect, ...script.dialect },
+    run: (connection, request) => counted(connection, run(connection, request)),
+    async cancel(connection) {
+      db.log.push('cancel');
+      await play('cancel', [connection]);
+      if (!script.losesCancel?.()) connection.interrupt?.(dbError('cancelled'));
+    },
+    async *stream(connection, request) {
+      try {
+        for (let chunk = 0; chunk < (request.values?.[0] ?? 3); chunk++) {
+          await counted(connection, () => exchange('fetch', connection, [chunk]));
+          yield [{ n: 2 * chunk }, { n: 2 * chunk + 1 }];
+        }
+      } finally {
+        if (connection.open) await exchange('closeStream', connection, []);
+      }
+    },
+    batches: {
+      accepts: () => true,
+      // As on PostgreSQL, what follows an error is skipped.
+      run: (connection, requests, report) =>
+        counted(connection, async () => {
+          db.batches.push(requests.map((request) => request.values?.[0]));
+          await exchange('batch', connection, [requests]);
+          for (const [at, request] of requests.entries()) {
+            try {
+              await exchange('member', connection, [request.values]);
+            } catch (error) {
+              if (error.kind === 'lost') throw error;
+              return error.message === 'cancelled' ? undefined : report.failed(at, error);
+            }
+            report.succeeded(
+              at,
+              request.inCaller(() => (script.inCaller?.(), answer(connection, request, request.settings))),
+            );
+          }
+        }).catch((error) => {
+          if (error.kind === 'lost') drop(connection);
+          if (error.message !== 'cancelled') throw error;
+        }),
+    },
+    pipelining: script.pipelined && {
+      begin: (connection, [text]) => Boolean((connection.begin = text)),
+      commit(connection, request) {
+        connection.committing = true;
+        return inOrder(connection, run(connection, request)).finally(() => (connection.committing = false));
+      },
+      mayFollowCommit: () => true,
+    },
+  };
 
   const driver = {
     name: 'scripted',
-    async connect(signal) {
+    async connect(signal, context) {
+      db.context = context;
       db.log.push('connect');
       db.opening.add(signal);
       try {
@@ -111,80 +223,90 @@ export function scriptedDriver(clock, script = {}) {
       } finally {
         db.opening.delete(signal);
       }
-      const connection = { id: db.connections.length + 1, open: true, settings: [], savepoints: {} };
+      const connection = {
+        id: db.connections.length + 1,
+        open: true,
+        settings: [],
+        savepoints: {},
+        pending: 0,
+      };
       db.connections.push(connection);
       return connection;
     },
-    validate: (connection) => exchange('validate', connection, [connection]),
+    validate: (connection) => inOrder(connection, () => exchange('validate', connection, [connection])),
     async close(connection) {
       db.log.push('close');
       await play('close', [connection]);
       drop(connection);
     },
-    destroy(connection) {
-      db.log.push('destroy');
-      drop(connection);
+    errors: { classify: (error) => error?.kind },
+    link: {
+      destroy(connection) {
+        db.log.push('destroy');
+        drop(connection);
+      },
+      watch: (connection, watcher) => void (connection.watcher = watcher),
+      unref: (connection) => void (connection.unreferenced = true),
+      traffic: (connection) => connection.traffic ?? 0,
+      serverId: (connection) => 100 + connection.id,
+      isRunning: async (silent) => script.isRunning?.(silent) ?? true,
     },
-    watch: (connection, watcher) => void (connection.watcher = watcher),
-    unref: (connection) => void (connection.unreferenced = true),
-    classify: (error) => error?.kind,
-    expose: (connection, borrow) =>
-      guard(
-        connection,
-        borrow,
-        {},
-        {
-          borrow,
-          query: (text) =>
-            borrow.ended ? refuse(borrow, []) : driver.query(connection, borrow.announce(text)),
-        },
-      ),
-    async query(connection, request) {
-      const { text } = request.statement;
-      db.requests.push({ ...request });
-      try {
-        await exchange('query', connection, [text, connection, request.values], text);
-        execute(connection, text);
-      } catch (error) {
-        if (error.kind === 'lost') drop(connection);
-        else if (error.endsTransaction || text === 'commit') connection.uncommitted = undefined;
-        else if (connection.uncommitted) connection.failed = true;
-        throw error;
+    expose(connection, borrow) {
+      async function query(text) {
+        if (borrow.ended) return refuse(borrow, []);
+        const request = borrow.announce(text);
+        const outcome = await queries.run(connection, request).catch((error) => ({ error }));
+        const error = borrow.finished(request, outcome.error, outcome.rowCount);
+        if (error) throw error;
+        return outcome;
       }
-      return answer(connection, request);
+      return guard(connection, borrow, {}, { borrow, query });
     },
-    async batch(connection, requests) {
-      db.batches.push(requests.map((request) => request.values?.[0]));
-      await exchange('batch', connection, [requests]);
-      const failedAt = requests.findIndex((request) => script.breaksBatch?.(request.values));
-      return failedAt >= 0 ? { failedAt } : requests.map((request) => answer(connection, request));
+    queries,
+    status: {
+      read(connection) {
+        if (!connection.open) return 'dead';
+        if (connection.streaming) return 'streaming';
+        if (connection.pending > 0 || connection.timedOut || (connection.busy && !script.pipelined))
+          return 'busy';
+        if (connection.begin) return 'transaction';
+        if (connection.committing) return 'idle';
+        return connection.failed ? 'failed' : connection.uncommitted ? 'transaction' : 'idle';
+      },
+      async settle(connection) {
+        await (connection.timedOut ?? connection.ahead ?? connection.busy);
+        while (connection.pending > 0) await (connection.busy ?? connection.ahead);
+      },
     },
-    async cancel(connection) {
-      db.log.push('cancel');
-      await play('cancel', [connection]);
-      if (!script.losesCancel?.()) connection.interrupt?.(dbError('cancelled'));
+    session: {
+      reset: (connection) =>
+        inOrder(connection, () => reset(connection, script.pipelined ? connection.setUp : [])),
+      keepsSetUp: script.pipelined,
+      afterSetUp: (connection) =>
+        void Object.assign(connection, { dirty: false, setUp: [...connection.settings] }),
+      needsReset: (connection, use) => Boolean(script.pipelined || use === 'changes' || connection.dirty),
+      resetInBackground(connection) {
+        if (!script.pipelined) return false;
+        inOrder(connection, () =>
+          reset(connection, connection.setUp).catch((error) => {
+            drop(connection);
+            connection.watcher?.resetFailed(error);
+          }),
+        );
+        return true;
+      },
+      applySettings(connection, settings) {
+        if (settings && 'bad name' in settings) throw new Error('bad name');
+        connection.given = settings;
+        return script.settings && exchange('settings', connection, [settings]);
+      },
+      isShared: () => db.shared === true,
     },
-    state(connection) {
-      if (!connection.open) return 'dead';
-      if (connection.streaming) return 'streaming';
-      if (connection.busy) return 'busy';
-      return connection.failed ? 'failed' : connection.uncommitted ? 'transaction' : 'idle';
-    },
-    async settle(connection) {
-      await connection.busy;
-      await undefined;
-    },
-    traffic: (connection) => connection.traffic ?? 0,
-    isDirty: (connection) => connection.dirty === true,
-    markClean: (connection) => void (connection.dirty = false),
-    async reset(connection) {
-      await exchange('reset', connection, [connection]);
-      if (connection.uncommitted) db.violations.push(`connection ${connection.id} reset in a transaction`);
-      Object.assign(connection, { settings: [], dirty: false });
-    },
-    async isReadOnly(connection) {
-      await exchange('isReadOnly', connection, [connection]);
-      return db.readOnly;
+    replication: {
+      async isReadOnly(connection) {
+        await inOrder(connection, () => exchange('isReadOnly', connection, [connection]));
+        return connection.readOnly ?? db.readOnly;
+      },
     },
   };
   return { driver, db };

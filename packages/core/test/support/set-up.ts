@@ -1,5 +1,7 @@
 import { expect, onTestFinished, vi } from 'vitest';
-import { createEngine, Pool } from '../../src/pool.js';
+import { assemble } from '../../src/assemble.js';
+import { createDropIn } from '../../src/compat/drop-in.js';
+import { Pool } from '../../src/pool.js';
 import { FakeClock, track } from './fake-clock.js';
 import { scriptedDriver } from './scripted-driver.js';
 
@@ -11,12 +13,21 @@ export const times = (count, make) => Array.from({ length: count }, (_, at) => m
 /** A script for `query` that treats the named statements specially. */
 export const when = (steps) => (text) => steps[text];
 
-/** A pool on a fake clock and a scripted driver. `adapt` changes the driver before the pool gets it. */
-export function setUp(options = {}, script = {}, { adapt = (driver) => driver, policy } = {}) {
-  const clock = new FakeClock();
+/**
+ * A pool on a fake clock and a scripted driver. `adapt` changes the driver before the pool gets it. With
+ * `dropIn`, the pool is a drop-in's, and `options` are the stock pool's.
+ */
+export function setUp(
+  options = {},
+  script = {},
+  { adapt = (driver) => driver, dropIn: dropInOptions, clock = new FakeClock() } = {},
+) {
   const { driver, db } = scriptedDriver(clock, script);
   const named = { name: 'test', ...options };
-  const pool = new Pool(createEngine(adapt(driver, clock), named, clock, policy), named);
+  const adapted = adapt(driver, clock);
+  const names = { setUpHook: "pool.on('connect')", borrowMethod: 'pool.connect()' };
+  const dropIn = dropInOptions && createDropIn(adapted, { mapped: named, ...names, ...dropInOptions }, clock);
+  const pool = dropIn?.pool ?? new Pool(assemble(adapted, named, clock));
   const { run } = clock;
 
   const warnings = [];
@@ -38,6 +49,7 @@ export function setUp(options = {}, script = {}, { adapt = (driver) => driver, p
 
   return {
     pool,
+    dropIn,
     clock,
     db,
     run,

@@ -1,4 +1,5 @@
-import { createEngine, Pool } from '../../src/pool.js';
+import { assemble } from '../../src/assemble.js';
+import { Pool } from '../../src/pool.js';
 import { FakeClock } from './fake-clock.js';
 import { dbError, DEAF, HANG, scriptedDriver } from './scripted-driver.js';
 
@@ -44,7 +45,7 @@ export class World {
     const all = { ...settings, allowSuspension: true, connectTimeoutMs: 1500, validationTimeoutMs: 1000 };
     if (setUp) all.onConnect = (session) => session.query('set zone');
     this.allowed = this.max;
-    this.pool = new Pool(createEngine({ ...driver, connect }, all, this.clock), all);
+    this.pool = new Pool(assemble({ ...driver, connect }, all, this.clock));
   }
 
   /** Lets the read show that it is quick, so that it is batched from the first step. */

@@ -1,0 +1,324 @@
+import type { ConnectionStatus, QueryRequest, QueryResult, SessionSettings } from '../driver.js';
+import { ignore } from '../errors.js';
+import { isPlainRead } from '../sql/statement.js';
+import type { SessionContext } from './context.js';
+import type { Frame } from './frame.js';
+import type { Limits } from './limits.js';
+import type { Request } from './request.js';
+import { Runner, type RunnerHost } from './runner.js';
+import { leavesChange, sharedSessionRefusal } from './session-statements.js';
+import type { Borrower, Session } from './session.js';
+import { snapshot } from './snapshot.js';
+
+export type BorrowFrame = Frame<ActiveBorrow>;
+
+/** What a borrower has going through the driver's own API. */
+export interface HandleUse {
+  /** Whether a caller may still be waiting for an answer. */
+  readonly isAwaited: boolean;
+  /** Whether a time limit is being enforced on the server. */
+  readonly isCancelling: boolean;
+  /** Resolves when no caller waits for an answer any more, and no cancel is under way. */
+  untilAnswered(): Promise<void>;
+}
+
+/** One borrow: its statements in order, and how it ends. */
+export class ActiveBorrow implements Borrower, RunnerHost {
+  readonly context: SessionContext;
+  /** Changes only if the borrow has to get away from a COMMIT that hangs. */
+  session: Session;
+  readonly isSetUp: boolean;
+  ended = false;
+  settings: SessionSettings | undefined = undefined;
+  /** The innermost open `transaction()`, and the calls that wait to open the outermost. */
+  frame: BorrowFrame | undefined = undefined;
+  waiting: Set<() => void> | undefined = undefined;
+  /** The first error since the transaction was last known to be sound. */
+  failure: { readonly error: unknown } | undefined = undefined;
+  /** Set when the transaction has lost a write that was acknowledged, and must not commit. */
+  doomed: Error | undefined = undefined;
+  /** Statements so far that may have written, counted in an ambient transaction. */
+  writes = 0;
+  /** It stands for a query on the pool itself. */
+  isOneStatement = false;
+  /** `lease.connection`, once it has been asked for. */
+  handle: unknown = undefined;
+  handleUse: HandleUse | undefined = undefined;
+  /** The open `stream()`. */
+  stream: { readonly awaitsReply: boolean } | undefined = undefined;
+  /** Settles when the previous borrower's COMMIT is answered, or this borrow has moved away from it. */
+  behindCommit: Promise<void> | undefined = undefined;
+  /** The reply to a statement that was written behind that COMMIT. */
+  earlyReply: Promise<unknown> | undefined = undefined;
+  /** The statements that open its transaction, if the driver took them to send later. */
+  deferredBegin: readonly string[] | undefined = undefined;
+  private lazyRunner: Runner | undefined = undefined;
+  /** What is now running may take effect, so an early release must not cut it off. */
+  private mustFinish = false;
+  private startedInTransaction = false;
+  private spared = false;
+  private statements = 0;
+  private onlyChangedSession = false;
+  private undo: (() => void)[] | undefined = undefined;
+
+  constructor(session: Session, isSetUp = false) {
+    this.context = session.context;
+    this.session = session;
+    this.isSetUp = isSetUp;
+    session.borrower = this;
+  }
+
+  /** Made on first use: a borrower of the driver's own API needs none. */
+  get runner(): Runner {
+    return (this.lazyRunner ??= new Runner(this.context.env, this));
+  }
+
+  /** Queues a statement. `frame` is the one from whose callback it comes. */
+  run(request: Request, limits: Limits | undefined, frame?: BorrowFrame): Promise<QueryResult> {
+    this.admit(request, frame, request.native !== undefined);
+    return this.runner.run(request, limits);
+  }
+
+  /** Takes note of a statement that will be sent by any route. Throws if it must not be. */
+  admit(request: Request, frame: BorrowFrame | undefined, isNative: boolean): void {
+    const { session, context } = this;
+    const { statement } = request;
+    if (this.ended) throw this.refusal();
+    if (this.stream !== undefined)
+      throw context.misuse(
+        'a stream is open on this connection. Read it to its end, or leave its loop, first.',
+      );
+    const changes = leavesChange(request);
+    if (changes && context.env.driver.session?.isShared?.(session.entry.connection)) {
+      if (!isNative) throw sharedSessionRefusal(context);
+      context.rules.changingSharedSession(sharedSessionRefusal(context));
+    }
+
+    const status = session.status();
+    if (!this.lazyRunner?.busy && status !== 'busy' && status !== 'streaming') {
+      this.mustFinish = false;
+      this.startedInTransaction = status === 'transaction' || status === 'failed';
+    }
+    const mayWrite = !isPlainRead(statement);
+    const isQuery = statement.kind === 'read' || statement.kind === 'write';
+    // Cutting off a write inside a transaction loses nothing: the release rolls it back anyway.
+    this.mustFinish ||= mayWrite && !(isQuery && this.startedInTransaction);
+    if (frame?.ambientIn !== undefined && mayWrite && statement.kind !== 'savepoint') this.countWrite(frame);
+    request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
+    // A changed session may parse the same text differently.
+    if (session.looksChanged) request.prepare = false;
+    if (this.statements++ === 0 && !this.isSetUp)
+      request.waitMs = session.entry.lentAt - session.entry.askedAt;
+    this.onlyChangedSession =
+      changes && statement.kind !== 'listen' && (this.statements === 1 || this.onlyChangedSession);
+    if (statement.kind === 'listen') session.entry.heldAs('long-lived');
+    session.noteStatement(statement);
+  }
+
+  private countWrite(from: BorrowFrame): void {
+    this.writes++;
+    for (let frame: BorrowFrame | undefined = from; frame !== undefined; frame = frame.outer)
+      frame.ownWrites++;
+  }
+
+  send(request: Request, job: { readonly answered: boolean }): Promise<unknown> {
+    return this.behindCommit === undefined
+      ? this.dispatch(request, job)
+      : this.sendBehindCommit(request, job);
+  }
+
+  private dispatch(request: Request, job: { readonly answered: boolean }): Promise<unknown> {
+    const { session, context } = this;
+    const { entry } = session;
+    if (entry.isClosed() || entry.evictReason === 'lost') throw this.connectionLost();
+    let pending = session.useSettings(request.settings);
+    if (this.failure !== undefined && request.inTransaction) {
+      // Some servers end the transaction on an error. What followed would then commit by itself.
+      const status = session.status();
+      const refusal = status === 'idle' ? this.afterRollback(request) : undefined;
+      if (refusal !== undefined) throw refusal;
+      if (status === 'settling') pending ??= session.settle();
+    }
+    if (pending !== undefined) return pending.then(() => job.answered || this.dispatch(request, job));
+    if (context.env.events.wantsQueries) request.sentAt ??= context.env.clock.now();
+    return context.queries.run(entry.connection, request);
+  }
+
+  private async sendBehindCommit(request: Request, job: { readonly answered: boolean }): Promise<unknown> {
+    const { session, behindCommit } = this;
+    const { kind, single, callsUnknown } = request.statement;
+    const looksPlain = single && !callsUnknown && (kind === 'read' || kind === 'write');
+    // One with limits of its own would have to be cancelled where that could hit the COMMIT.
+    const goesEarly = looksPlain && request.inTransaction && request.options === undefined;
+    request.values = snapshot(request.values) as Request['values'];
+    if (goesEarly && this.context.queries.pipelining?.mayFollowCommit?.(request)) {
+      this.earlyReply = this.dispatch(request, job);
+      this.earlyReply.catch(ignore);
+    }
+    const { earlyReply } = this;
+    await behindCommit;
+    if (earlyReply !== undefined && this.session === session) return await earlyReply;
+    return job.answered || (await this.dispatch(request, job));
+  }
+
+  succeeded(request: Request): void {
+    this.session.statementSucceeded(request.statement);
+  }
+
+  failed(error: unknown): void {
+    this.session.statementFailed(error);
+  }
+
+  async cancel(ended: Promise<unknown>): Promise<void> {
+    this.noteCutOff();
+    if (this.behindCommit !== undefined) await this.behindCommit;
+    await this.session.cancel(ended);
+  }
+
+  /** Tells the queue that this caller ran out of time, which may be because it waited so long. */
+  noteCutOff(): void {
+    const { askedAt, lentAt } = this.session.entry;
+    if (!this.isSetUp) this.context.pool.line.cutOff(askedAt, lentAt);
+  }
+
+  noteFailure(error: unknown): void {
+    this.failure ??= { error };
+  }
+
+  noteUnknownUse(): void {
+    this.mustFinish = true;
+    this.onlyChangedSession = false;
+    this.statements++;
+    this.session.noteUnknownUse();
+  }
+
+  afterRollback({ inTransaction, statement }: QueryRequest): Error | undefined {
+    const ends = statement.kind === 'commit' || statement.kind === 'rollback';
+    return this.failure !== undefined && inTransaction && !ends ? this.rolledBack() : undefined;
+  }
+
+  /** The error for a query on the pool itself that has left a transaction open. */
+  leftOpen(request: QueryRequest): Error | undefined {
+    // With autocommit off even a read opens a transaction, but its rollback loses nothing.
+    if (isPlainRead(request.statement) || !this.session.inTransaction()) return undefined;
+    const message = `this statement left a transaction open, which was rolled back. ${this.context.rules.sessionAdvice}`;
+    return this.context.env.error('POOL_SESSION_STATEMENT', message);
+  }
+
+  status(): ConnectionStatus {
+    const status = this.session.status();
+    return this.stream !== undefined && status !== 'dead' ? 'streaming' : status;
+  }
+
+  /** Whether `settled` has anything to wait for. */
+  isUnsettled(): boolean {
+    const status = this.status();
+    return (
+      status !== 'streaming' && (this.lazyRunner?.busy === true || status === 'busy' || status === 'settling')
+    );
+  }
+
+  /** Waits for all that was started, after which `status` is exact. */
+  settled(limits?: Limits): Promise<void> {
+    return this.runner.run(() => this.session.settle(), limits);
+  }
+
+  isWorking(): boolean {
+    const status = this.status();
+    return this.lazyRunner?.busy === true || status === 'busy' || status === 'streaming';
+  }
+
+  awaitsReply(): boolean {
+    return this.stream?.awaitsReply ?? this.lazyRunner?.busy === true;
+  }
+
+  wantsCancel(): boolean {
+    // The entry may be closed by now, so only the driver knows.
+    const { entry } = this.session;
+    const status = this.context.env.driver.status?.read(entry.connection);
+    return !this.spared && (this.lazyRunner?.busy === true || status === 'busy' || status === 'streaming');
+  }
+
+  onEnd(undo: () => void): void {
+    (this.undo ??= []).push(undo);
+  }
+
+  undoClientChanges(): void {
+    for (let undo; (undo = this.undo?.pop());) undo();
+  }
+
+  revoke(error: Error | undefined): void {
+    this.ended ||= this.session.entry.evictReason === 'reclaimed';
+    if (error !== undefined) this.lazyRunner?.rejectAll(error);
+  }
+
+  /** Ends the lease, and leaves the connection to the caller. Returns false if there is none left to hand back. */
+  close(): boolean {
+    const { context, session } = this;
+    if (this.ended) return false;
+    this.ended = true;
+    context.pool.lender.endLease(session.entry);
+    if (this.undo !== undefined) this.undoClientChanges();
+    if (this.onlyChangedSession && context.env.config.sessionReset !== 'never')
+      context.rules.onlyChangedSession?.();
+    return !session.entry.isClosed();
+  }
+
+  release(): void {
+    if (this.close()) this.handBack();
+  }
+
+  /** Frees the slot at once. A write that its caller still awaits is left to the server, as stock pools do. */
+  evict(): void {
+    if (!this.close()) return;
+    this.spared = this.mustFinish && this.isAwaited();
+    this.context.pool.closer.close(this.session.entry, 'requested');
+  }
+
+  /** Gives the connection back once whatever still runs on it has been dealt with. */
+  handBack(): void {
+    const { session } = this;
+    const { pool, rules } = this.context;
+    const { entry, pendingCommit } = session;
+    if (entry.isClosed()) return;
+    if (pendingCommit !== undefined) return void pool.drain(entry, pendingCommit).then(() => this.handBack());
+    const isCancelling = this.lazyRunner?.interrupted === true || this.handleUse?.isCancelling === true;
+    if (!isCancelling && !this.isWorking()) return session.release();
+    if (this.status() === 'streaming') return pool.closer.close(entry, 'released-busy');
+    if (!isCancelling && !this.isAwaited()) {
+      // The driver's own timeout has failed the statement, which still runs. The cleaning waits, but not for long.
+      return this.isOneStatement ? pool.closer.close(entry, 'released-busy') : session.release();
+    }
+    if (!isCancelling && !(rules.answersAfterRelease && entry.evictReason === undefined)) {
+      if (!this.mustFinish) return pool.closer.close(entry, 'released-busy');
+      entry.retire('released-busy');
+    }
+    const answered = this.runner.run(() => this.handleUse?.untilAnswered() ?? Promise.resolve(), undefined);
+    void pool.drain(entry, answered).then(() => entry.isClosed() || session.release());
+  }
+
+  private isAwaited(): boolean {
+    return this.lazyRunner?.busy === true || this.handleUse?.isAwaited === true;
+  }
+
+  refusal(): Error {
+    return leaseEnded(this.session);
+  }
+
+  connectionLost(): Error {
+    const message = 'the connection of this lease is gone. Acquire a new one.';
+    return this.context.env.error('POOL_CONNECTION_LOST', message, this.session.entry.failure);
+  }
+
+  /** The error for a transaction that the server has ended or doomed on its own. */
+  rolledBack(): Error {
+    const message =
+      'the transaction was rolled back after an earlier error (see cause); none of it was committed.';
+    return this.context.env.error('POOL_TRANSACTION_ROLLED_BACK', message, this.failure?.error);
+  }
+}
+
+export function leaseEnded({ context, entry }: Session): Error {
+  const how = entry.evictReason === 'reclaimed' ? 'was released, or taken back by close()' : 'was released';
+  return context.env.error('POOL_LEASE_RELEASED', `this lease ${how}. Acquire a new one.`);
+}
