@@ -1,16 +1,20 @@
 import type { Driver } from '@pool/core';
-import { configSource, type ConfigSource, type Target } from '@pool/core/adapter';
+import { configSource, untilAborted, type ConfigSource, type Target } from '@pool/core/adapter';
+import type { Socket } from 'node:net';
+import { performance } from 'node:perf_hooks';
 import type { Client, ClientConfig } from 'pg';
 import { cancel } from './cancel.js';
-import { resolveConfig, type SessionConfig } from './config.js';
+import { resolveConfig, type ConnectionConfig } from './config.js';
+import { PgConnection } from './connection.js';
 import { dialect } from './dialect.js';
 import { classify } from './errors.js';
 import { createHandle } from './handle.js';
-import { batch, query } from './query.js';
-import { reset } from './reset.js';
-import { Session } from './session.js';
-import { survey } from './survey.js';
-import { Plans } from './wire/plans.js';
+import { logIn } from './login.js';
+import { batches, pipelining, run } from './query.js';
+import { replication } from './replication.js';
+import { Server, unlessLost } from './server.js';
+import { sessionCapability, SessionKeeper } from './session-keeper.js';
+import { stream } from './stream.js';
 
 export type PgDriver = Driver<object, Client>;
 
@@ -24,32 +28,70 @@ export function pgDriver(target: Target<ClientConfig>): PgDriver {
 }
 
 export function createDriver(
-  source: ConfigSource<SessionConfig>,
+  source: ConfigSource<ConnectionConfig>,
   refreshesCredentials: boolean,
-): Driver<Session, Client> {
-  const plans = new Plans();
+): Driver<PgConnection, Client> {
+  const server = new Server();
+  const opened = new WeakMap<PgConnection, { keeper: SessionKeeper; config: ConnectionConfig }>();
+  const recordOf = (connection: PgConnection) => {
+    const record = opened.get(connection);
+    if (record === undefined) throw new TypeError('The connection is not from this driver');
+    return record;
+  };
+
   return {
     name: 'pg',
-    dialect,
-    refreshesCredentials,
-    classify,
-    connect: async (signal) => Session.open(await source.get(), plans, signal),
-    validate: (session) => session.ping(),
-    close: (session) => session.client.end(),
-    destroy: (session) => session.destroy(),
-    watch: (session, watcher) => session.watch(watcher),
-    unref: (session) => session.internals.unref(),
+    async connect(signal, context) {
+      const config = await source.get();
+      const startedAt = performance.now();
+      let connection!: PgConnection;
+      await logIn(config, signal, context, (client) => (connection = new PgConnection(client, server)));
+      const learn = async () => {
+        connection.loggedIn();
+        const keeper = new SessionKeeper(connection, context);
+        opened.set(connection, { keeper, config });
+        await keeper.awaitProbe(startedAt);
+      };
+      await untilAborted(signal, () => connection.destroy(), learn);
+      return connection;
+    },
+    // The empty query works even in a failed transaction, and a refusal is a sign of life too.
+    validate: async (connection) => void (await connection.rows('').catch(unlessLost)),
+    close: (connection) => connection.close(),
     expose: createHandle,
-    query,
-    batch,
-    cancel,
-    state: (session) => session.state(),
-    settle: (session) => session.settle(),
-    traffic: (session) => session.socket.bytesRead + session.socket.bytesWritten,
-    isDirty: (session) => session.changed,
-    markClean: (session) => session.markClean(),
-    survey,
-    reset,
-    isReadOnly: async (session) => (await session.ask('show transaction_read_only')) === 'on',
+    errors: { classify, refreshesCredentials },
+    link: {
+      destroy: (connection) => connection.destroy(),
+      watch: (connection, watcher) => connection.watch(watcher),
+      unref: ({ socket }) => void (socket as Partial<Socket>).unref?.(),
+      traffic: ({ socket }) => socket.bytesRead + socket.bytesWritten,
+      serverId: ({ sender, key }) => (sender.isDirect ? key?.processID : undefined),
+      isRunning,
+    },
+    queries: {
+      dialect,
+      run,
+      cancel: (connection, signal) => cancel(connection, recordOf(connection).config.stream, signal),
+      stream,
+      batches,
+      pipelining,
+    },
+    status: { read: (connection) => connection.status(), settle: (connection) => connection.settle() },
+    session: sessionCapability((connection) => recordOf(connection).keeper),
+    replication,
   };
+}
+
+const ACTIVITY = `select state, wait_event from pg_catalog.pg_stat_activity where pid = $1`;
+
+async function isRunning(silent: PgConnection, other: PgConnection): Promise<boolean | undefined> {
+  const { serverStart } = silent.sender.backend;
+  // A process id means nothing behind a pooler, or on another server of the same address.
+  if (!serverStart || other.sender.backend.serverStart !== serverStart) return undefined;
+  const row = await other.ask(ACTIVITY, [silent.key?.processID]);
+  if (row === undefined) return false;
+  const [state, waitsFor] = row;
+  if (!state || state === 'disabled') return undefined;
+  // An idle session waits for its client too.
+  return waitsFor !== 'ClientRead' && waitsFor !== 'ClientWrite';
 }

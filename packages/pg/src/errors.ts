@@ -5,6 +5,7 @@ const KINDS = new Map<string, ErrorKind>([
   ['28000', 'credentials'], // no pg_hba.conf entry, unknown role
   ['28P01', 'credentials'], // wrong password
   ['3D000', 'misconfigured'], // unknown database
+  ['53300', 'too-many-connections'],
   ['25006', 'read-only'],
   ['40001', 'conflict'], // serialization failure
   ['40P01', 'conflict'], // deadlock
@@ -23,11 +24,13 @@ const BAD_LOGIN = new Set(['42501', '42704', '22023', '42601', '55P02']);
 const MESSAGES: [RegExp, ErrorKind][] = [
   [/^SASL: |authentication failed|^no such user/i, 'credentials'],
   [/does not support SSL|^no such database|^unsupported startup parameter/, 'misconfigured'],
+  [/^no more connections allowed|^Sorry, too many clients/, 'too-many-connections'],
   [/^Connection terminated|is not queryable$/, 'lost'],
 ];
 
 export function classify(error: unknown): ErrorKind | undefined {
   const code = errorField(error, 'code');
+  if (code === 'POOL_UNSUPPORTED') return 'misconfigured';
   const severity = errorField(error, 'severity');
   const fatal = severity === 'FATAL' || severity === 'PANIC';
   if (code === undefined || (fatal && code === '08P01')) {
@@ -35,7 +38,7 @@ export function classify(error: unknown): ErrorKind | undefined {
     return MESSAGES.find(([pattern]) => pattern.test(message))?.[1] ?? (fatal ? 'lost' : undefined);
   }
   const kind = KINDS.get(code);
-  if (kind === 'credentials' || kind === 'misconfigured') return kind;
+  if (kind === 'credentials' || kind === 'misconfigured' || kind === 'too-many-connections') return kind;
   if (fatal) return BAD_LOGIN.has(code) ? 'misconfigured' : 'lost';
   if (isCertificateError(error)) return 'misconfigured';
   return isSocketError(error) ? 'lost' : kind;

@@ -1,83 +1,135 @@
-// Every member of pg that is private or untyped. test/internals.test.ts holds pg to them.
+// Every member of pg that is private or untyped. test/internals.test.ts renames each.
+import { PoolError } from '@pool/core';
 import type { EventEmitter } from 'node:events';
+import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import pg from 'pg';
-import { DatabaseError } from 'pg-protocol';
-import { Parser } from 'pg-protocol/dist/parser.js';
 import textParsers from 'pg-types/lib/textParsers.js';
-import type { Field } from './wire/row-decoder.js';
+// pg-cursor imports these two in the same way. Older versions of pg export them nowhere else.
+import Result from 'pg/lib/result.js';
+import utils from 'pg/lib/utils.js';
+
+export { Result, utils };
 
 /** pg's protocol connection. */
 export interface Wire extends EventEmitter {
   readonly stream: Socket;
-  /** The statements that users have named, which pg believes the server to have. */
-  parsedStatements: Record<string, string>;
   connect(portOrPath: number | string, host?: string): void;
-  readonly _emitMessage: boolean;
-  attachListeners(stream: Socket): void;
   requestSsl(): void;
-  cancel(processID: number, secretKey: number): void;
-  sendCopyFail(message: string): void;
 }
 
-export interface ClientInternals {
-  readonly connection: Wire | undefined;
-  readonly connectionParameters: { readonly query_timeout: number | false };
-  readonly processID: number;
-  readonly secretKey: number;
-  readonly ssl: boolean | object;
-  readonly sslNegotiation: string;
-  readonly binary: boolean;
-  readonly pipeline: boolean;
-  readonly readyForQuery: boolean;
-  readonly _activeQuery: object | null | undefined;
-  readonly _queryQueue: object[];
-  readonly _types: pg.CustomTypesConfig & { text: object; binary: object };
-  unref(): void;
+/** Anything in a client's queue: pg's own Query, a cursor, a COPY stream, or work of the pool's. */
+export interface Queued {
+  readonly text?: unknown;
+  readonly values?: unknown;
+  readonly name?: string;
+  readonly rows?: unknown;
+  readonly cursor?: { readonly text?: unknown; readonly values?: unknown };
+  readonly callback?: (error: unknown, result?: unknown) => void;
+  /** Returns an error if it has sent nothing. */
+  submit(wire: Wire): unknown;
+  handleError(error: unknown, wire?: Wire): void;
 }
 
-/** What pg's Client calls on the query that is running. */
-export interface ActiveQuery extends pg.Submittable {
-  callback: (error: unknown) => void;
-  handleRowDescription(message: { fields: pg.FieldDef[] }): void;
-  handleDataRow(message: { fields: Field[] }): void;
-  handleCommandComplete(message: { text: string }): void;
-  handleEmptyQuery(): void;
-  handleCopyInResponse(wire: Wire): void;
-  handleCopyData(): void;
-  handleError(error: unknown): void;
-  handleReadyForQuery(): void;
+interface Members {
+  _queryQueue?: Queued[];
+  queryQueue?: Queued[];
+  _pulseQueryQueue?: () => void;
+  readyForQuery?: boolean;
+  connection: Wire & { parsedStatements?: Record<string, string>; submittedNamedStatements?: object };
+  connectionParameters?: { query_timeout?: number | false };
+  binary?: boolean;
+  pipeline?: boolean;
+  sslNegotiation?: string;
 }
 
-export interface NativeResult extends pg.QueryResult {
-  addCommandComplete(message: { text: string }): void;
+export const Connection = (pg as unknown as { Connection: new (config: object) => Wire }).Connection;
+
+function version(): string {
+  try {
+    return (createRequire(import.meta.url)('pg/package.json') as { version: string }).version;
+  } catch {
+    return 'in this bundle';
+  }
 }
 
-const untyped = pg as unknown as {
-  Connection: new (config: { ssl: unknown; sslNegotiation: string; stream: unknown }) => Wire;
-  Result: new (rowMode: string | undefined, types: pg.CustomTypesConfig) => NativeResult;
-  /** Users replace `prepareValue`, so it is looked up at each use. */
-  utils: { prepareValue: (value: unknown) => unknown };
-};
-
-export const { Connection, Result, utils } = untyped;
-
-export function internalsOf(client: pg.Client): ClientInternals {
-  return client as unknown as ClientInternals;
+function unsupported(member: string): PoolError {
+  return new PoolError(
+    'POOL_UNSUPPORTED',
+    `pg ${version()} has no "${member}". @pool/pg works with pg 8.11 to 8.23: install one of those, or update @pool/pg.`,
+  );
 }
 
-/** Reports each query that joins the client's queue, whatever way it came. */
-export function onQueued({ _queryQueue: queue }: ClientInternals, queued: (query: object) => void): void {
-  const push = (query: object) => {
-    queued(query);
-    return Array.prototype.push.call(queue, query);
-  };
-  Object.defineProperty(queue, 'push', { value: push });
+/** The private side of one client. It refuses a client that lacks what safety depends on. */
+export class ClientInternals {
+  readonly wire: Wire;
+  readonly queue: Queued[];
+  readonly #client: Members;
+
+  constructor(client: pg.Client) {
+    const members = (this.#client = client as unknown as Members);
+    // Since the queue got its underscore, the old name is a getter that warns.
+    const queue = members._queryQueue ?? (Object.hasOwn(members, 'queryQueue') && members.queryQueue);
+    if (!Array.isArray(queue)) throw unsupported('_queryQueue');
+    if (typeof members._pulseQueryQueue !== 'function') throw unsupported('_pulseQueryQueue');
+    if (members.connection.parsedStatements === undefined) throw unsupported('parsedStatements');
+    this.queue = queue;
+    this.wire = members.connection;
+  }
+
+  /** For the members that exist only after login. */
+  checkLoggedIn(): void {
+    if (typeof this.#client.readyForQuery !== 'boolean') throw unsupported('readyForQuery');
+  }
+
+  get isReady(): boolean {
+    return this.#client.readyForQuery === true;
+  }
+
+  /** pg then writes each query at once, and refuses any but its own. */
+  get isPipelined(): boolean {
+    return Boolean(this.#client.pipeline);
+  }
+
+  get isBinary(): boolean {
+    return Boolean(this.#client.binary);
+  }
+
+  get mayHaveQueryTimeout(): boolean {
+    const parameters = this.#client.connectionParameters;
+    return parameters === undefined || Boolean(parameters.query_timeout);
+  }
+
+  get sslNegotiation(): string | undefined {
+    return this.#client.sslNegotiation;
+  }
+
+  /** Sends the next query of the queue, if none is running. */
+  advance(): void {
+    this.#client._pulseQueryQueue?.();
+  }
+
+  /** Makes pg prepare a named query again, or all of them. */
+  forgetNamed(name?: string): void {
+    const { connection } = this.#client;
+    if (name === undefined) connection.parsedStatements = {};
+    else Reflect.deleteProperty(connection.parsedStatements ?? {}, name);
+  }
+
+  /** The server has skipped the Parse of a named query, which newer versions of pg count on once it is written. */
+  forgetSubmitted(name: string): void {
+    Reflect.deleteProperty(this.#client.connection.submittedNamedStatements ?? {}, name);
+  }
 }
 
 /** Fails a cursor, stream or other submittable that was never sent. */
 export function failSubmittable(submittable: pg.Submittable, error: unknown): void {
-  (submittable as ActiveQuery).handleError(error);
+  (submittable as unknown as Queued).handleError(error);
+}
+
+/** Whether pg's own Query ends with a Sync, or `undefined` if there is no telling. */
+export function endsWithSync(query: Queued): boolean | undefined {
+  return (query as { requiresPreparation?: () => boolean }).requiresPreparation?.();
 }
 
 /** pg-cursor's `close` waits for a ReadyForQuery, which a dead connection never sends. Only it listens with `once`. */
@@ -88,55 +140,6 @@ export function wakeCursors(wire: Wire): void {
   };
   wire.on('newListener', (event) => event === 'readyForQuery' && setImmediate(wake));
   wake();
-}
-
-export function copyField(field: pg.FieldDef): pg.FieldDef {
-  const Field = field.constructor as new (...members: unknown[]) => pg.FieldDef;
-  const { name, tableID, columnID, dataTypeID, dataTypeSize, dataTypeModifier, format } = field;
-  return new Field(name, tableID, columnID, dataTypeID, dataTypeSize, dataTypeModifier, format);
-}
-
-interface Message {
-  name: string;
-  length: number;
-  fields?: unknown;
-}
-
-const DATA_ROW = 0x44;
-const OpenParser = Parser as unknown as new () => {
-  parse(chunk: Buffer, callback: (message: Message) => void): void;
-  handlePacket(offset: number, code: number, length: number, bytes: Buffer): Message;
-};
-
-/** Reads a DataRow's body, or gives `undefined` to leave that to pg. */
-export type RowReader = (bytes: Buffer, start: number) => Field[] | undefined;
-
-class RowParser extends OpenParser {
-  private readonly readRow: RowReader;
-
-  constructor(readRow: RowReader) {
-    super();
-    this.readRow = readRow;
-  }
-
-  override handlePacket(offset: number, code: number, length: number, bytes: Buffer): Message {
-    const fields = code === DATA_ROW ? this.readRow(bytes, offset) : undefined;
-    return fields ? { length, fields, name: 'dataRow' } : super.handlePacket(offset, code, length, bytes);
-  }
-}
-
-/** Gives a connection pg's own parser with a quicker way to read rows. Call it before connecting. */
-export function speedUpRows(wire: Wire, readRow: RowReader): void {
-  // With a second copy of pg-protocol, errors would not be instances of pg.DatabaseError.
-  if (DatabaseError !== pg.DatabaseError) return;
-  wire.attachListeners = (stream) => {
-    const parser = new RowParser(readRow);
-    const emit = (message: Message) => {
-      if (wire._emitMessage) wire.emit('message', message);
-      wire.emit(message.name === 'error' ? 'errorMessage' : message.name, message);
-    };
-    stream.on('data', (chunk: Buffer) => parser.parse(chunk, emit));
-  };
 }
 
 /** pg's own parsers for int2, int4 and oid, whatever users have set since. */

@@ -1,5 +1,5 @@
 import type pg from 'pg';
-import type { RowOptions } from './wire/exchange.js';
+import type { RowOptions } from './wire/rows.js';
 
 export type QueryCallback = (error: unknown, result?: unknown) => void;
 export type QueryArguments = [config: unknown, values?: unknown, callback?: unknown];

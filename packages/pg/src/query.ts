@@ -1,122 +1,139 @@
-import type { BatchOutcome, QueryRequest, QueryResult } from '@pool/core';
+import type { BatchCapability, PipeliningCapability, QueryRequest, QueryResult } from '@pool/core';
+import { serialize } from 'pg-protocol';
 import type pg from 'pg';
-import { classify } from './errors.js';
-import { Result } from './internals.js';
-import { isTraced } from './patches.js';
-import { Reset } from './reset.js';
-import type { Session } from './session.js';
-import { Exchange, RAW_TEXT, Step, type RowOptions } from './wire/exchange.js';
-import type { Plan } from './wire/plans.js';
+import { Batch } from './batch.js';
+import { Call, type Done } from './call.js';
+import type { PgConnection } from './connection.js';
+import { patchingOf } from './patches.js';
+import { Run } from './run.js';
+import { Reply, toPortable } from './wire/reply.js';
+import type { RowOptions } from './wire/rows.js';
+import { isEmptyArray } from './wire/values.js';
 
-type PgResult = pg.QueryResult<Record<string, unknown>>;
+/**
+ * How a user's statement gets to the socket. The pool writes it `'directly'`, or takes it from pg after it has
+ * passed `'through'` `client.query` for a tracer or `query_timeout` to see. Under other patches `'pg'` writes it.
+ */
+export function wayOf({ client, internals, writesOwnMessages }: PgConnection): 'directly' | 'through' | 'pg' {
+  const patching = patchingOf(client);
+  if (patching === 'other' || !writesOwnMessages || internals.isBinary) return 'pg';
+  return patching === 'tracer' || internals.mayHaveQueryTimeout ? 'through' : 'directly';
+}
 
-/** Opens each batch. Both settings end with its implicit transaction. */
-const BATCH_GUARD = `select pg_catalog.set_config('transaction_read_only', 'on', true),
-  pg_catalog.set_config('statement_timeout', $1, true)`;
-const GUARD_PLAN: Plan = { text: BATCH_GUARD, sentinel: undefined };
+export function run(connection: PgConnection, request: QueryRequest): Promise<QueryResult> {
+  return new Promise((resolve, reject) => {
+    send(connection, request, (error, result) =>
+      result === undefined ? reject(error as Error) : resolve(result),
+    );
+  });
+}
 
 /** Joins pg's queue at once, so that it keeps its place among queries sent through pg's own API. */
-export function query(session: Session, request: QueryRequest): Promise<QueryResult> {
-  return new Promise((resolve, reject) => {
-    send(session, request, (error, result) => (result === undefined ? reject(error) : resolve(result)));
-  });
+export function send(connection: PgConnection, request: QueryRequest, done: Done): void {
+  const call = new Call(request, done);
+  const way = wayOf(connection);
+  if (way === 'pg')
+    connection.announced({ statement: request.statement }, () => callClient(connection, call));
+  else if (way === 'directly' || passThrough(connection, call)) connection.enqueue(new Run(connection, call));
 }
 
-function send(
-  session: Session,
-  request: QueryRequest,
-  done: (error: unknown, result?: QueryResult) => void,
-): void {
-  const { client, internals, plans } = session;
-  const { statement, values } = request;
-  // Only pg's own query takes a text that may hold several statements.
-  const isSingle =
-    values?.length || statement.preparable || statement.kind === 'begin' || statement.kind === 'end';
-  if (!session.allowsExchanges || !isSingle) return sendPlain(session, request, done);
-  const step = stepFor(session, request);
-  // pg's query_timeout would take the reset's place out of the queue while its reply is still due.
-  const mayTrail = statement.preparable && !internals.connectionParameters.query_timeout;
-  // A stale plan is tried again after the reset, which must not then have undone the set-up.
-  const withReset =
-    request.resetFollows && mayTrail && !(session.wasSetUp && step.plan) && session.state() === 'idle';
-
-  const exchange = new Exchange(session, [step], (error) => {
-    // The reset went ahead of the second try.
-    if (exchange.fellBack && withReset) session.sentReset = undefined;
-    if (error) return done(error);
-    if (exchange.fellBack) plans.revoke(statement);
-    done(undefined, resultOf(session, step));
-  });
-  if (request.native === undefined) exchange.cancelsBefore = session.cancels;
-  const reset = withReset ? new Reset(session) : undefined;
-  exchange.trailer = reset?.takeMessage();
-  client.query(exchange);
-  if (reset !== undefined && exchange.written) session.sentReset = client.query(reset);
-}
-
-function sendPlain(
-  session: Session,
-  request: QueryRequest,
-  done: (error: unknown, result?: QueryResult) => void,
-): void {
-  const { text } = request.statement;
-  const options = request.native as RowOptions | undefined;
+function callClient({ client }: PgConnection, call: Call): void {
+  const { text, values, options, done, isNative } = call;
   // pg copies a config object slowly, so a bare text goes as it is.
-  const config =
-    (options?.rowMode ?? options?.types) ? { text, rowMode: options.rowMode, types: options.types } : text;
-  session.announced((client) =>
-    client.query(
-      config as string,
-      request.values as unknown[],
-      (error: Error | null, results: PgResult | PgResult[]) => {
-        if (error) return done(error);
-        if (request.native !== undefined) return done(undefined, results as QueryResult);
-        const last = Array.isArray(results) ? results.at(-1) : results;
-        done(undefined, { rows: last?.rows ?? [], rowCount: last?.rowCount ?? last?.rows.length ?? 0 });
-      },
-    ),
-  );
-}
-
-export function batch(
-  session: Session,
-  requests: readonly QueryRequest[],
-  limitMs: number,
-): Promise<BatchOutcome> {
-  // A tracer would see one statement in place of all.
-  if (!session.allowsExchanges || isTraced(session.client)) return Promise.resolve({ failedAt: 0 });
-  return new Promise((resolve, reject) => {
-    const guard = new Step(BATCH_GUARD, [limitMs], RAW_TEXT);
-    if (requests.some((request) => request.prepare)) guard.plan = GUARD_PLAN;
-    const steps = requests.map((request) => stepFor(session, request));
-    const exchange = new Exchange(session, [guard, ...steps], (error) => {
-      if (!error) resolve(steps.map((step) => resultOf(session, step)));
-      else if (classify(error) === 'lost') reject(error);
-      else resolve({ failedAt: Math.max(0, exchange.at - 1) });
-    });
-    session.client.query(exchange);
+  const config = (options?.rowMode ?? options?.types) ? { text, ...options } : text;
+  client.query(config as string, values as unknown[], (error: Error | null, result: pg.QueryResult) => {
+    call.isSettled = true;
+    if (error) done(error);
+    else done(null, isNative ? (result as pg.QueryResult & QueryResult) : toPortable(result));
   });
 }
 
-function stepFor(session: Session, request: QueryRequest): Step {
-  const step = new Step(request.statement.text, request.values, request.native as RowOptions | undefined);
-  step.plan = session.plans.planFor(session, request);
-  return step;
+/** Shows a call to `client.query`, and takes it back from pg. False if pg has refused it, and will answer it. */
+export function passThrough(connection: PgConnection, call: Call): boolean {
+  const query = connection.queue.capture(() => callClient(connection, call));
+  if (query === undefined) return false;
+  call.text = query.text as string;
+  call.values = query.values as unknown[] | undefined;
+  call.isNative = true;
+  call.done = (error, result) => query.callback?.(error, result);
+  return true;
 }
 
-/** pg's own result for a drop-in or `lease.connection`, and the portable one otherwise. */
-function resultOf(session: Session, { options, rows, tag, shape }: Step): QueryResult {
-  const isSelect = rows.length > 0 && tag.startsWith('SELECT');
-  if (options === undefined) {
-    return {
-      rows: rows as QueryResult['rows'],
-      rowCount: isSelect ? rows.length : Number(/\d+$/.exec(tag)?.[0] ?? rows.length),
-    };
-  }
-  const result = new Result(options.rowMode, options.types ?? session.internals._types);
-  result.rows = rows;
-  result.fields = shape?.copyFields() ?? [];
-  if (isSelect) [result.command, result.rowCount] = ['SELECT', rows.length];
-  else if (tag !== '') result.addCommandComplete({ text: tag });
-  return result as QueryResult;
-}
+export const batches: BatchCapability<PgConnection> = {
+  accepts(connection, { native, values }) {
+    const { sender, reported } = connection;
+    if (!sender.allowsPipelining || !sender.cleanliness.separatesCallers) return false;
+    // COMMIT AND CHAIN came with version 12.
+    if (!(Number.parseInt(reported.get('server_version') ?? '', 10) >= 12)) return false;
+    return wayOf(connection) !== 'pg' && !(native === undefined && values?.some(isEmptyArray));
+  },
+
+  run: (connection, requests, report) =>
+    new Promise((resolve, reject) => {
+      let isOver = false;
+      const isShown = wayOf(connection) === 'through';
+      const calls: Call[] = [];
+      requests.forEach((request, at) => {
+        const call = new Call(request, (error, result) => {
+          if (isOver) return;
+          if (result === undefined) report.failed(at, error);
+          else report.succeeded(at, result);
+        });
+        try {
+          if (!isShown || request.inCaller(() => passThrough(connection, call))) calls.push(call);
+        } catch (error) {
+          report.failed(at, error);
+        }
+      });
+      const finish = (error?: unknown) => {
+        isOver = true;
+        // Their spans and timers have to end, though the pool will run them again or fail them by itself.
+        if (isShown)
+          for (const call of calls) call.fail(error ?? new Error('Left its batch, to be run alone'));
+        if (error === undefined) resolve();
+        else reject(error as Error);
+      };
+      connection.enqueue(new Batch(connection, calls, finish));
+    }),
+};
+
+export const pipelining = {
+  begin(connection, statements) {
+    const { sender } = connection;
+    if (!sender.allowsPipelining || sender.isBlocked || connection.status() !== 'idle') return false;
+    sender.preface.defer(statements);
+    sender.flushSoon();
+    return true;
+  },
+
+  commit(connection, request) {
+    const { sender, types } = connection;
+    const way = wayOf(connection);
+    // Deferred triggers have to see the borrower's settings.
+    const isPlain = sender.preface.begin === undefined && !sender.settings.isDue && !sender.isBlocked;
+    if (!sender.allowsPipelining || way === 'pg' || !isPlain || connection.status() !== 'transaction')
+      return undefined;
+    // pg's timer would report a timeout, and leave the next borrower waiting.
+    if (connection.internals.mayHaveQueryTimeout) return undefined;
+
+    return new Promise((resolve, reject) => {
+      const call = new Call(request, (error, result) => (result ? resolve(result) : reject(error as Error)));
+      if (way === 'through' && !passThrough(connection, call)) return;
+      const exchange = sender.newExchange();
+      const reply = (call.reply = new Reply(request.native as RowOptions | undefined, types));
+      reply.isSimple = true;
+      exchange.messages.push(serialize.query(call.text));
+      exchange.expect(reply);
+      sender.cleanliness.note(request.statement);
+      sender.enqueueInBackground(exchange, () =>
+        exchange.error === undefined || reply.tag === 'COMMIT' ? call.succeed() : call.fail(exchange.error),
+      );
+      // By then the next borrower, if one is waiting, has sent both in one write.
+      process.nextTick(() => (sender.preface.begin ? sender.link?.flush() : sender.flushPreface()));
+    });
+  },
+
+  // A function may reach beyond the transaction, as dblink does.
+  mayFollowCommit: ({ statement }) =>
+    statement.single && (statement.kind === 'read' || statement.kind === 'write') && !statement.callsUnknown,
+} satisfies PipeliningCapability<PgConnection>;

@@ -72,7 +72,7 @@ it('does not churn on a replica, or for a transaction that is read-only by choic
     await expect(onPrimary.transaction((tx) => tx.query(WRITE), { readOnly: true })).rejects.toMatchObject({
       code: '25006',
     });
-    await onReplica.query("select set_config('app.x', '1', false)");
+    await onReplica.use((lease) => lease.query("select set_config('app.x', '1', false)"));
   }
   await Promise.all([onReplica.query('select 1'), onPrimary.query('select 1')]);
   expect([onReplica.stats().created, onPrimary.stats().created]).toEqual([1, 1]);

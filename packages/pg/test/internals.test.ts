@@ -1,53 +1,77 @@
 import { sharedDatabase } from '@pool/testbed';
-import { Socket } from 'node:net';
 import pg from 'pg';
-import { expect, it, onTestFinished } from 'vitest';
-import { Connection, internalsOf, Result, utils } from '../src/internals.js';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { open } from './setup.js';
 
-it('pg still has the private members that the adapter uses', async () => {
-  const client = new pg.Client(await sharedDatabase('postgres'));
-  await client.connect();
-  onTestFinished(() => client.end());
-  const internals = internalsOf(client);
-  const wire = internals.connection;
+let url;
+beforeAll(async () => {
+  url = await sharedDatabase('postgres');
+});
 
-  expect(internals).toMatchObject({
-    readyForQuery: true,
-    _queryQueue: [],
-    ssl: false,
-    pipeline: false,
-    binary: false,
+/** pg goes on working, as it would after a rename, but the adapter no longer finds the member. */
+function hide(owner, name) {
+  let member = owner[name];
+  const isAdapter = () => /pg\/src\/internals\./.test(new Error().stack.split('\n').slice(3, 5).join());
+  Object.defineProperty(owner, name, {
+    configurable: true,
+    get: () => (isAdapter() ? undefined : member),
+    set: (written) => (member = written),
   });
-  expect(internals).toMatchObject({ sslNegotiation: 'postgres', _types: { text: {}, binary: {} } });
-  expect(internals.connectionParameters.query_timeout).toBe(false);
-  expect([typeof internals.secretKey, typeof internals.unref]).toEqual(['number', 'function']);
-  expect(wire).toBeInstanceOf(Connection);
-  expect(wire.stream).toBeInstanceOf(Socket);
-  for (const method of ['connect', 'attachListeners', 'requestSsl', 'cancel', 'sendCopyFail'])
-    expect(wire[method]).toBeTypeOf('function');
+}
 
-  const heard = [];
-  for (const event of ['bindComplete', 'commandComplete', 'errorMessage', 'readyForQuery'])
-    wire.on(event, () => heard.push(event));
-  const first = client.query({ name: 'pid', text: 'select pg_backend_pid() as pid' });
-  const second = client
-    .query('select 1 / 0')
-    .catch(() => new Promise((resolve) => client.once('drain', resolve) && client.query('')));
-  expect(internals._activeQuery).toBeInstanceOf(pg.Query);
-  expect([internals.readyForQuery, internals._queryQueue.length]).toEqual([false, 1]);
-  expect((await first).rows).toEqual([{ pid: internals.processID }]);
-  await second;
-  expect(heard.slice(0, 5)).toEqual([
-    'bindComplete',
-    'commandComplete',
-    'readyForQuery',
-    'errorMessage',
-    'readyForQuery',
-  ]);
-  expect(wire.parsedStatements).toEqual({ pid: 'select pg_backend_pid() as pid' });
+function without(name, ownerOf = (client) => client) {
+  class Client extends pg.Client {
+    constructor(config) {
+      super(config);
+      hide(ownerOf(this), name);
+    }
+  }
+  return open({ connectionString: url, Client }, { max: 1, acquireTimeoutMs: 2000 });
+}
 
-  const result = new Result(undefined, pg.types);
-  result.addCommandComplete({ text: 'INSERT 0 3' });
-  expect(result).toMatchObject({ command: 'INSERT', rowCount: 3 });
-  expect(utils.prepareValue([1, 'a'])).toBe('{"1","a"}');
+async function staysClean(pool) {
+  const read = { name: 'read', text: "select current_setting('app.x', true) as x" };
+  for (let run = 0; run < 3; run++) {
+    await pool.use((lease) => lease.query("begin; set app.x = 'mine'; commit; begin"));
+    expect((await pool.use(({ connection }) => connection.query(read))).rows).toEqual([{ x: '' }]);
+  }
+  expect(pool.stats().created).toBe(1);
+}
+
+it.each([
+  ['_queryQueue'],
+  ['_pulseQueryQueue'],
+  ['readyForQuery'],
+  ['parsedStatements', (client) => client.connection],
+])('refuses to start without %s', async (name, ownerOf = undefined) => {
+  const error = await without(name, ownerOf)
+    .query('select 1')
+    .catch((failure) => failure);
+  expect(`${error.message} ${error.cause?.message}`).toMatch(new RegExp(`pg \\d+\\.\\d+.* has no "${name}"`));
+  expect(error.code).not.toBe('POOL_ACQUIRE_TIMEOUT');
+});
+
+it.each([
+  ['connectionParameters'],
+  ['binary'],
+  ['pipeline'],
+  ['sslNegotiation'],
+  ['submittedNamedStatements', (client) => client.connection],
+])('works without %s', (name, ownerOf = undefined) => staysClean(without(name, ownerOf)));
+
+it("works without Query's requiresPreparation", async () => {
+  const original = Object.getOwnPropertyDescriptor(pg.Query.prototype, 'requiresPreparation');
+  onTestFinished(() => void Object.defineProperty(pg.Query.prototype, 'requiresPreparation', original));
+  hide(pg.Query.prototype, 'requiresPreparation');
+  await staysClean(open(url, { max: 1 }));
+});
+
+it("works on pg's own queries when something else reads the socket too", async () => {
+  class Client extends pg.Client {
+    constructor(config) {
+      super(config);
+      this.connection.stream.on('data', () => {});
+    }
+  }
+  await staysClean(open({ connectionString: url, Client }, { max: 1 }));
 });

@@ -2,12 +2,14 @@ import { adminQuery, sharedDatabase } from '@pool/testbed';
 import { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import pg from 'pg';
 import copyStreams from 'pg-copy-streams';
 import Cursor from 'pg-cursor';
 import QueryStream from 'pg-query-stream';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { open, value, withParameters } from './setup.js';
+import { open, value, warm, withParameters } from './setup.js';
+import { tap } from './tap.js';
 
 let url;
 beforeAll(async () => {
@@ -40,16 +42,6 @@ it('returns to the role and settings of the login', async () => {
   await pool.use((lease) => lease.query("set role none; set work_mem = '1MB'"));
   const { rows } = await pool.query("select current_user as role, current_setting('work_mem') as mem");
   expect(rows).toEqual([{ role: 'pg_monitor', mem: '7MB' }]);
-});
-
-it('resets when the server reports a change that the text did not show, but not for those of onConnect', async () => {
-  const pool = open(url, { max: 1, onConnect: (session) => session.query("set timezone = 'Europe/Oslo'") });
-  await pool.query('select 1');
-  expect(pool.stats().resets).toBe(0);
-  await adminQuery(url, "create view sly as select set_config('TimeZone', 'Asia/Tokyo', false)");
-  await pool.query('select * from sly');
-  expect(await value(pool, "select current_setting('TimeZone')")).toBe('Europe/Oslo');
-  expect(pool.stats().resets).toBe(1);
 });
 
 it("undoes a borrower's type parser", async () => {
@@ -114,7 +106,12 @@ it.each([{ pipeline: true }, { query_timeout: 5000 }, { binary: true }])(
     for (let round = 0; round < 3; round++) {
       expect(await Promise.all(numbers.map((n) => value(pool, 'select $1::int', [n])))).toEqual(numbers);
     }
-    await pool.query("select set_config('app.x', $1, false)", ['1']);
+    await pool.use((lease) => lease.query("select set_config('app.x', $1, false)", ['1']));
+    const read = "select current_setting('app.x')";
+    expect(String(await value(pool, read))).toBe('');
+    expect((await pool.query(read, [], { settings: { 'app.x': 2 } })).rows).toEqual([
+      { current_setting: '2' },
+    ]);
     expect(pool.stats().evicted).toBe(0);
   },
 );
@@ -162,17 +159,128 @@ describe('code that a plain statement runs unseen', () => {
     expect(await value(pool, TENANT)).toBe('');
   });
 
-  it('is known as soon as the pool itself has made it, and costs reads of a table with a trigger nothing', async () => {
+  it('is reset after a trigger that another client has just made', async () => {
+    await adminQuery(url, 'create table late (n int)');
     const pool = open(url, { max: 1 });
-    await pool.query('create table late (n int)');
-    await pool.query('insert into late values (1)');
-    await pool.query(trigger('late'));
-    await pool.query('insert into late values (1)');
+    await warm(pool, 'insert into late values ($1)', [1]);
+    await adminQuery(url, trigger('late'));
+    await pool.query('insert into late values ($1)', [1]);
     expect(await value(pool, TENANT)).toBe('');
-    const { resets } = pool.stats();
-    await pool.query('select * from late');
+  });
+
+  it.each([
+    ['a statement', (client) => client.query(`${TENANT} as t`)],
+    ['a named query', (client) => client.query({ name: 'tenant', text: `${TENANT} as t` })],
+    ['a text of several', async (client) => (await client.query(`select 1; ${TENANT} as t`))[1]],
+    ['a cursor', async (client) => ({ rows: await client.query(new Cursor(`${TENANT} as t`)).read(5) })],
+    [
+      'COPY',
+      async (client) => {
+        const copied = await readText(client.query(copyStreams.to(`copy (${TENANT}) to stdout`)));
+        return { rows: [{ t: copied.trim() }] };
+      },
+    ],
+  ])('is reset ahead of %s, however soon that comes', async (_, read) => {
+    const pool = open(url, { max: 1 });
+    for (const pause of [() => {}, setImmediate, () => setTimeout(20)]) {
+      await pool.use((lease) => lease.query('select enter()'));
+      await pause();
+      expect((await pool.use(({ connection }) => read(connection))).rows).toEqual([{ t: '' }]);
+    }
+    expect(pool.stats().created).toBe(1);
+  });
+
+  it('stays reset when the statement behind the reset fails', async () => {
+    const pool = open(url, { max: 1 });
+    await pool.use((lease) => lease.query('select enter()'));
+    await pool.use(async (lease) => {
+      await expect(lease.query('select 1 / $1::int', [0])).rejects.toMatchObject({ code: '22012' });
+      expect(await value(lease, TENANT)).toBe('');
+    });
+  });
+
+  it('rejects a query on the pool whose function took a session lock', async () => {
+    await adminQuery(url, 'create function elect() returns bool return pg_try_advisory_lock(5)');
+    await expect(open(url).query('select elect()')).rejects.toMatchObject({ code: 'POOL_SESSION_STATEMENT' });
+  });
+});
+
+describe('a reset', () => {
+  it('costs no round trip, after a query, a lease or a transaction', async () => {
+    const wire = await tap(url);
+    const pool = open(wire.url, { max: 1, onConnect: (session) => session.query("set app.region = 'eu'") });
     await pool.query('select 1');
-    expect(pool.stats().resets).toBe(resets);
+    wire.clear();
+    await pool.query('select 2');
+    await pool.use((lease) => lease.query("set work_mem = '9MB'"));
+    await pool.transaction((tx) => tx.query('select 3'));
+    expect(wire.roundTrips).toBe(4);
+  });
+
+  it('goes by itself when nobody borrows next', async () => {
+    const pool = open(url, { max: 1 });
+    await pool.use((lease) => lease.query('select pg_advisory_lock(9)'));
+    const locks = "select from pg_locks where locktype = 'advisory' and objid = 9";
+    await expect.poll(() => adminQuery(url, locks)).toEqual([]);
+  });
+
+  it('lets the next statement be one that takes no transaction', async () => {
+    const pool = open(url, { max: 1 });
+    for (const text of [
+      'create table swept (n int)',
+      'create index concurrently on swept (n)',
+      'vacuum swept',
+    ])
+      await pool.use((lease) => lease.query(text));
+    expect(pool.stats().created).toBe(1);
+  });
+
+  it('survives a function that deallocates its statements', async () => {
+    await adminQuery(
+      url,
+      "create function wipe() returns void language plpgsql as 'begin deallocate all; end'",
+    );
+    const pool = open(url, { max: 1 });
+    const named = ({ connection }) =>
+      connection.query({ name: 'after', text: 'select $1::int n', values: [1] });
+    await warm(pool, 'select $1::int', [1]);
+    await pool.use((lease) => lease.query('select wipe()'));
+    expect((await pool.use(named)).rows).toEqual([{ n: 1 }]);
+    expect(await value(pool, 'select $1::int', [2])).toBe(2);
+    expect(pool.stats().created).toBe(1);
+  });
+});
+
+describe('the last generated id', () => {
+  const READERS = `create view last_id as select lastval();
+    create function last_id() returns int8 return lastval();
+    create function place() returns int language sql as 'insert into orders default values returning id'`;
+  const UNDEFINED = { code: '55000' };
+
+  it('reaches no later borrower, even through a view', async () => {
+    const own = await sharedDatabase('postgres');
+    await adminQuery(own, `create table orders (id serial); ${READERS}`);
+    const pool = open(own, { max: 1 });
+    await pool.query('insert into orders default values');
+    await expect(pool.query('table last_id')).rejects.toMatchObject(UNDEFINED);
+  });
+
+  it('is hidden without wasting cached numbers', async () => {
+    const own = await sharedDatabase('postgres');
+    await adminQuery(
+      own,
+      `create table orders (id int generated always as identity (cache 100)); ${READERS}`,
+    );
+    const pool = open(own, { max: 1 });
+    for (let run = 0; run < 10; run++) await pool.query('select place()');
+    for (let run = 0; run < 10; run++) await pool.query('insert into orders default values');
+    await pool.use(async (lease) => {
+      await lease.query('insert into orders default values');
+      expect(await value(lease, 'select lastval()::int')).toBeLessThan(130);
+    });
+    await expect(pool.query('select last_id()')).rejects.toMatchObject(UNDEFINED);
+    await pool.query('insert into orders default values');
+    await expect(pool.use((lease) => lease.query('select lastval()'))).rejects.toMatchObject(UNDEFINED);
   });
 });
 

@@ -21,6 +21,17 @@ export async function warm(pool, text, values?, runs = 12) {
     await pool.query(text, typeof values === 'function' ? values(run) : values);
 }
 
+/** Sends many calls at once, again and again, until some have left in a batch. Gives the last outcomes. */
+export async function inBatches(pool, count, call) {
+  const before = pool.stats().batches;
+  let outcomes;
+  for (let round = 0; round < 3 || pool.stats().batches === before; round++) {
+    if (round > 200) throw new Error('Nothing was batched');
+    outcomes = await Promise.all(Array.from({ length: count }, (_, at) => call(at)));
+  }
+  return outcomes;
+}
+
 /** Needs a pool of one connection. */
 export async function isPrepared(pool, text) {
   return (

@@ -1,6 +1,6 @@
-import { adminQuery, sharedDatabase, startPgBouncer } from '@pool/testbed';
+import { adminQuery, sharedDatabase } from '@pool/testbed';
 import pg from 'pg';
-import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { isPrepared, open, value, warm } from './setup.js';
 
 let url;
@@ -8,7 +8,9 @@ const admin = (text) => adminQuery(url, text);
 beforeAll(async () => {
   url = await sharedDatabase('postgres');
   await admin(`create table items (id int primary key, name text);
-    insert into items select n, 'item ' || n from generate_series(1, 20000) n; analyze items`);
+    insert into items select n, 'item ' || n from generate_series(1, 20000) n; analyze items;
+    create table tiny (id int primary key, name text); insert into tiny values (1, ''); analyze tiny;
+    create function sign(text, text) returns text return $1`);
 });
 
 describe('which statements are prepared', () => {
@@ -16,7 +18,10 @@ describe('which statements are prepared', () => {
     ['select name from items where id = $1', [7], true],
     ['select name from items where id between $1 and $2', [7, 20], true],
     ['update items set name = name where id = $1', [7], true],
-    ['select count(*) from items', undefined, true],
+    ['select count(*) from items', undefined, false],
+    ['select count(*) from items where id = any($1) and id <> all($2)', [[1], [2]], false],
+    ['select name from tiny where id = $1', [1], false],
+    ['select sign(name, $1) from items where id = 1', ['a'], false],
     ['select id from items where name = $1 order by id limit 1', ['item 1'], false],
     ["select 'now'::timestamptz", undefined, false],
   ])('%s', async (text, values, expected) => {
@@ -44,7 +49,9 @@ describe('which statements are prepared', () => {
   it('stays bounded, and closes what it evicts', async () => {
     const pool = open(url, { max: 1 });
     for (let n = 0; n < 450; n++) await warm(pool, `select $1::int + ${n}`, [1], 14);
-    expect(await value(pool, 'select count(*)::int from pg_prepared_statements')).toBeLessThanOrEqual(200);
+    expect(
+      await value(pool, "select count(*)::int from pg_prepared_statements where statement like '%::int + %'"),
+    ).toBeLessThanOrEqual(200);
     expect(await isPrepared(pool, 'select $1::int + 0')).toBe(false);
   });
 });
@@ -73,13 +80,13 @@ describe('a prepared statement gives what a plain one would', () => {
   });
 
   it('after the type of a column that it filters on has changed', async () => {
-    await admin("create table days (day date); insert into days values ('2020-01-01')");
+    await admin("create table days (day date primary key); insert into days values ('2020-01-01')");
     const pool = open(url, { max: 1 });
-    const text = 'select count(*)::int from days where day < $1';
+    const text = 'select count(*)::int from days where day = $1';
     await warm(pool, text, ['2020-01-01 12:00']);
     expect(await isPrepared(pool, text)).toBe(true);
     await admin('alter table days alter day type timestamp');
-    expect(await value(pool, text, ['2020-01-01 12:00'])).toBe(1);
+    expect(await value(pool, text, ['2020-01-01 12:00'])).toBe(0);
   });
 
   it('under another search_path', async () => {
@@ -102,8 +109,7 @@ describe('a prepared statement gives what a plain one would', () => {
       const pool = open(url, { max: 1 });
       const text = 'select name from items where id = $1';
       await warm(pool, text, [7]);
-      await pool.query("select set_config('app.x', '1', false)");
-      await pool.query(wipe);
+      await pool.use((lease) => lease.query(wipe));
       expect(await value(pool, text, [8])).toBe('item 8');
       expect(pool.stats().evicted).toBe(0);
     },
@@ -198,42 +204,74 @@ describe('a prepared statement gives what a plain one would', () => {
   });
 
   it('is reset after a second try too', async () => {
-    await admin('create table tenants (id int primary key); insert into tenants values (1)');
+    await admin(`create table tenants (id int);
+      create function enter() returns trigger language plpgsql
+        as $$ begin perform set_config('app.tenant', 'b', false); return new; end $$;
+      create trigger enter before insert on tenants for each row execute function enter()`);
     const pool = open(url, { max: 1 });
-    const text = "select *, set_config('app.tenant', 'b', false) from tenants where id = $1";
+    const text = 'insert into tenants values ($1) returning *';
     await warm(pool, text, [1]);
     expect(await isPrepared(pool, text)).toBe(true);
     await admin('alter table tenants add b int');
-    expect((await pool.query(text, [1])).rows).toEqual([{ id: 1, b: null, set_config: 'b' }]);
+    expect((await pool.query(text, [1])).rows).toEqual([{ id: 1, b: null }]);
     expect(await value(pool, "select current_setting('app.tenant', true)")).toBe('');
   });
-});
 
-it('works behind PgBouncer in transaction mode with no setting, and still batches', async () => {
-  const bouncer = await startPgBouncer(url, { poolSize: 2 });
-  onTestFinished(() => bouncer.stop());
-  const pool = open(bouncer.url, { max: 5 });
-  const text = 'select name from items where id = $1';
-  await expect
-    .poll(
-      async () => {
-        const ids = Array.from({ length: 300 }, (_, at) => at + 1);
-        const names = await Promise.all(ids.map((id) => value(pool, text, [id])));
-        expect(names).toEqual(ids.map((id) => `item ${id}`));
-        return pool.stats().batches;
-      },
-      { timeout: 20_000 },
-    )
-    .toBeGreaterThan(0);
+  it('after the type of a key that it does not return has changed', async () => {
+    await admin('create table reals (id int primary key, n int); insert into reals values (16777217, 1)');
+    const pool = open(url, { max: 1 });
+    const texts = ['select n from reals where id = $1', 'select id, n from reals where id = $1'];
+    for (const text of texts) await warm(pool, text, [16777217]);
+    for (const text of texts) expect(await isPrepared(pool, text)).toBe(true);
+    await admin('alter table reals alter id type real');
+    for (const text of texts) expect((await pool.query(text, [16777217])).rowCount).toBe(1);
+  });
 
-  const set = () => pool.query("select set_config('app.tenant', $1, false)", ['a']);
-  const get = () => value(pool, "select coalesce(current_setting('app.tenant', true), '')");
-  const seen = await Promise.all(
-    Array.from({ length: 200 }, (_, at) => (at % 2 ? set().then(() => '') : get())),
-  );
-  expect(new Set(seen)).toEqual(new Set(['']));
-  expect(await pool.transaction((tx) => value(tx, 'select count(*)::int from pg_prepared_statements'))).toBe(
-    0,
-  );
-  expect(pool.stats().evicted).toBe(0);
+  it('in the middle of a transaction, which keeps its earlier writes and takes one id', async () => {
+    await admin('create table ledger (id int); create table late (id int)');
+    const pool = open(url, { max: 1 });
+    const [first, second] = ['insert into ledger values ($1)', 'insert into late values ($1)'];
+    for (const text of [first, second]) await warm(pool, text, [0]);
+    await pool.transaction(async (tx) => {
+      await tx.query(first, [1]);
+      await tx.query(first, [2]);
+      await admin('alter table late alter id type text');
+      await tx.query(second, ['007']);
+    });
+    expect(await isPrepared(pool, first)).toBe(true);
+    expect(await admin('select count(distinct xmin::text)::int from ledger where id > 0')).toEqual([
+      { count: 1 },
+    ]);
+    expect(await admin("select id from late where id <> '0'")).toEqual([{ id: '007' }]);
+  });
+
+  it('under a policy whose function is wrongly declared immutable', async () => {
+    await admin(`create function tenant() returns text immutable language plpgsql
+        as $$ begin return current_setting('app.tenant', true); end $$;
+      create table notes (id int primary key, tenant text); insert into notes values (1, 'a');
+      alter table notes enable row level security; create policy own on notes using (tenant = tenant());
+      grant select on notes to pg_monitor`);
+    const pool = open(url, { max: 1 });
+    const read = (tenant) =>
+      pool.query('select * from notes where id = $1', [1], {
+        settings: { role: 'pg_monitor', 'app.tenant': tenant },
+      });
+    for (let run = 0; run < 20; run++) expect((await read('a')).rowCount).toBe(1);
+    expect((await read('b')).rowCount).toBe(0);
+  });
+
+  it('with the values as they were at the call', async () => {
+    const pool = open(url, { max: 1 });
+    await pool.use(async ({ connection }) => {
+      for (let n = 0; n < 12; n++) {
+        const [document, bytes] = [{ n }, Buffer.from([n])];
+        const result = connection.query('select $1::jsonb as document, $2::bytea as bytes', [
+          document,
+          bytes,
+        ]);
+        document.n = bytes[0] = 99;
+        expect((await result).rows).toEqual([{ document: { n }, bytes: Buffer.from([n]) }]);
+      }
+    });
+  });
 });

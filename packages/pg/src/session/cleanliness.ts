@@ -1,0 +1,123 @@
+import type { Statement } from '@pool/core';
+import type { StatementCache } from '../prepared/statement-cache.js';
+import type { Server } from '../server.js';
+import type { Exchange } from '../wire/exchange.js';
+import { sessionHintsOf } from './hints.js';
+import { CACHED_SEQUENCES, DISCARD_SEQUENCES, USERS_STATEMENTS, type Reset } from './reset.js';
+import type { Settings } from './settings.js';
+
+/** Commands after which a session may hold a statement from PREPARE, or lack something that set-up made. */
+const NEEDS_INSPECTION = /^(PREPARE$|DO|CALL|DEALLOCATE|DISCARD|DROP|CLOSE)/;
+
+/**
+ * Whether a session is clean, judged by what has been written to it. A reset counts only for the statements
+ * that were written before it, so an old one can never be taken for a new one.
+ */
+export class Cleanliness {
+  /** `undefined` where the pool may not reset the session. */
+  reset: Reset | undefined = undefined;
+  /** The user wants state to reach later borrowers. */
+  isNeverReset = false;
+  /** A reset has to go ahead of the next statement. */
+  isResetDue = false;
+  /** Since the last reset, a statement has run code that the pool does not know. */
+  ranUnknown = false;
+  /** Since the last reset, what a text means may have changed, for instance by a new temporary table. */
+  alteredParsing = false;
+  /** Since the last reset, a statement has shown a change to the session. */
+  showedChange = false;
+  /** The next reset has to be answered before the connection is lent again. */
+  needsInspection = false;
+  readonly #server: Server;
+  readonly #settings: Settings;
+  readonly #cache: StatementCache;
+  #statements = 0;
+  #statementsBeforeReset = 0;
+  /** The session may remember ids that an earlier borrower generated. */
+  #holdsOldIds = false;
+
+  constructor(server: Server, settings: Settings, cache: StatementCache) {
+    this.#server = server;
+    this.#settings = settings;
+    this.#cache = cache;
+  }
+
+  get isClean(): boolean {
+    return this.#statements === this.#statementsBeforeReset;
+  }
+
+  /** Whether several callers' statements may follow each other with nothing but resets between. */
+  get separatesCallers(): boolean {
+    return this.reset !== undefined || this.isNeverReset;
+  }
+
+  /** A user's statement is being written. One without a text may do anything. */
+  note(statement: Statement | undefined): void {
+    const hints = statement && sessionHintsOf(statement);
+    this.#statements++;
+    // From here on the last id may be the borrower's own.
+    if (!statement || statement.kind === 'write' || statement.callsUnknown || hints?.mayChange)
+      this.#holdsOldIds = false;
+    if (this.isNeverReset) return;
+    this.ranUnknown ||= hints?.mayChange ?? true;
+    this.alteredParsing ||= hints?.altersParsing ?? true;
+    this.showedChange ||= statement?.changesSession ?? true;
+  }
+
+  noteTag(tag: string): void {
+    this.needsInspection ||= NEEDS_INSPECTION.test(tag);
+  }
+
+  /** The session is as set-up left it. */
+  markClean(): void {
+    this.#statementsBeforeReset = this.#statements;
+    this.isResetDue =
+      this.ranUnknown =
+      this.alteredParsing =
+      this.showedChange =
+      this.needsInspection =
+        false;
+    this.#holdsOldIds = false;
+  }
+
+  /** Adds a reset to `exchange`. The caller ends its transaction, and then calls the function that this gives. */
+  addReset(exchange: Exchange, reset: Reset): () => void {
+    const server = this.#server;
+    const statements = this.#statements;
+    const keepsIds = server.cachesSequences;
+    const isInspected = this.ranUnknown || this.needsInspection;
+    exchange.add(reset.script);
+    if (!keepsIds) exchange.add(DISCARD_SEQUENCES);
+    const cached = server.takeSequenceLook() ? exchange.add(CACHED_SEQUENCES).collect() : undefined;
+    const prepared = isInspected ? exchange.add(USERS_STATEMENTS).collect() : undefined;
+    this.#holdsOldIds = keepsIds;
+    this.ranUnknown = this.alteredParsing = this.showedChange = false;
+
+    return () => {
+      this.#statementsBeforeReset = statements;
+      this.isResetDue = false;
+      this.#settings.cleared();
+      if (statements === this.#statements) this.needsInspection = false;
+      if (cached !== undefined) server.cachesSequences = cached.length > 0;
+      for (const [name] of prepared ?? [])
+        if (name && !reset.setUp.statements.includes(name)) this.#cache.toClose.push(name);
+    };
+  }
+
+  /** Where sequences are cached, a reset leaves the last ids. They go ahead of a statement that may read one. */
+  mustHideOldIds(statement: Statement | undefined): boolean {
+    return this.#holdsOldIds && statement !== undefined && mayReadIds(statement);
+  }
+
+  hideOldIds(exchange: Exchange): void {
+    exchange.add(DISCARD_SEQUENCES).ifPassed(() => (this.#holdsOldIds = false));
+  }
+}
+
+/** Calls that have been seen to write. Like inserts, they are there to generate ids. */
+export const knownWriters = new WeakSet<Statement>();
+
+function mayReadIds(statement: Statement): boolean {
+  if (statement.readsSession) return true;
+  return sessionHintsOf(statement).runsCode && statement.kind !== 'write' && !knownWriters.has(statement);
+}

@@ -1,0 +1,41 @@
+import type { Statement } from '@pool/core';
+import { hintsOf, words } from '@pool/core/adapter';
+import { dialect } from '../dialect.js';
+
+/** What a text suggests about PostgreSQL's session. Like all hints, these only choose how careful to be. */
+export interface SessionHints {
+  /** It runs code of the user's, which may do anything. */
+  readonly runsCode: boolean;
+  /** It may leave something in the session, though it shows nothing. */
+  readonly mayChange: boolean;
+  /** It may change, for the rest of its transaction, what a text means when it is parsed. */
+  readonly altersParsing: boolean;
+}
+
+/** Adds the built-in functions that are slow or have an effect, but leave nothing that a reset undoes. */
+const SYNTAX = {
+  ...dialect.syntax,
+  knownFunctions: [
+    ...(dialect.syntax.knownFunctions ?? []),
+    ...words(`
+      currval lastval nextval pg_advisory_xact_lock pg_advisory_xact_lock_shared pg_current_xact_id
+      pg_get_serial_sequence pg_notify pg_sleep pg_try_advisory_xact_lock pg_try_advisory_xact_lock_shared
+      setval txid_current`),
+  ],
+};
+const LEAVES_NOTHING = /^\s*(show|explain|copy|notify|lock|truncate|vacuum|analyze)\b/i;
+const SETS_BUILT_IN =
+  /set_config\s*\(\s*(?!\s|'(role'|\w+\.|\w+_timeout'))|^\s*set\s+local\s+(?!\s|role\b|"?\w+\.|\w+_timeout\b)/i;
+
+const known = new WeakMap<Statement, SessionHints>();
+
+export function sessionHintsOf(statement: Statement): SessionHints {
+  let hints = known.get(statement);
+  if (hints !== undefined) return hints;
+  const { text, kind, single, callsUnknown } = statement;
+  const runsCode = (callsUnknown && hintsOf(text, SYNTAX).callsUnknown) || /^\s*do\b/i.test(text);
+  const mayChange = runsCode || (kind === 'other' && !(single && LEAVES_NOTHING.test(text)));
+  hints = { runsCode, mayChange, altersParsing: mayChange || SETS_BUILT_IN.test(text) };
+  known.set(statement, hints);
+  return hints;
+}
