@@ -77,6 +77,7 @@ export class Batch extends Turn {
         exchange.add(script, values);
       }
       writeCall(sender, exchange, call, new Reply(call.options, connection.types), 'followed', false);
+      if (call !== last && cleanliness.reset !== undefined) exchange.add(cleanliness.reset.listening);
       call.end = exchange.mark + 1;
       if (call === last) exchange.add(COMMIT);
       else this.#addSeparation(exchange);

@@ -23,6 +23,12 @@ export interface Announcement {
   readonly onEnd?: (error: unknown) => void;
 }
 
+interface Running {
+  readonly query: Queued;
+  readonly announcement: Announcement | undefined;
+  error?: unknown;
+}
+
 /** One physical connection. */
 export class PgConnection {
   readonly client: pg.Client;
@@ -44,9 +50,8 @@ export class PgConnection {
   destroyed = false;
   #isDead = false;
   #announced: Announcement | undefined = undefined;
-  /** The query of pg's that is running. */
-  #running: { query: Queued; announcement: Announcement | undefined; error?: unknown } | undefined =
-    undefined;
+  /** The queries of pg's that have been sent. Only its pipeline mode has more than one. */
+  readonly #running: Running[] = [];
   /** Named queries that the server has lost, or that a migration has outdated. They would fail for good. */
   readonly #staleNames = new Set<string>();
   readonly #onSettled: (() => void)[] = [];
@@ -75,7 +80,7 @@ export class PgConnection {
     wire.prependListener('errorMessage', (error: pg.DatabaseError) => this.#sawError(error));
     wire.prependListener('readyForQuery', ({ status }: { status: keyof typeof STATUSES }) => {
       sender.setStatus(status);
-      if (this.#running !== undefined) this.#endRunning();
+      end(this.#running.shift());
     });
     // These stay for good: an `error` event without a listener ends the process.
     client.on('error', (error) => this.#lose(error));
@@ -129,11 +134,13 @@ export class PgConnection {
 
   rows(text: string, values?: readonly unknown[], isProbe = false): Promise<TextRow[]> {
     return new Promise((resolve, reject) => {
-      const query = rawQuery(text, values, (error, result) =>
-        result ? resolve(result.rows) : reject(error as Error),
-      );
+      const query = rawQuery(text, values, (error, result) => {
+        if (result !== undefined) resolve(result.rows);
+        // pg reports an error before the server is ready again, and the caller may write at once.
+        else if (this.#running[0]?.query !== query) reject(error);
+      });
       if (isProbe) this.probe = query;
-      this.announced({ statement: undefined, isOwn: true }, () => this.enqueue(query));
+      this.announced({ statement: undefined, isOwn: true, onEnd: reject }, () => this.enqueue(query));
     });
   }
 
@@ -204,7 +211,7 @@ export class PgConnection {
 
     return (send) => {
       const { name } = query;
-      this.#running = { query, announcement };
+      this.#running.push({ query, announcement });
       if (statement !== undefined && this.setUpLog !== undefined) this.#record(statement, values);
       const submit = () => {
         if (name !== undefined && this.#staleNames.delete(name)) {
@@ -215,7 +222,7 @@ export class PgConnection {
       };
       const wasSkipped = () => name !== undefined && this.internals.forgetSubmitted(name);
       const error = sendForeign(this.sender, this.queue, { query, statement, isOwn, submit, wasSkipped });
-      if (error) this.#endRunning(error);
+      if (error) end(this.#running.pop(), error);
       return error;
     };
   }
@@ -239,19 +246,13 @@ export class PgConnection {
   }
 
   #sawError(error: pg.DatabaseError): void {
-    const running = this.#running;
+    const [running] = this.#running;
     if (running === undefined) return;
     const { name } = running.query;
     running.error ??= error;
     if (name !== undefined && (error.code === '26000' || error.routine === 'RevalidateCachedQuery'))
       this.#staleNames.add(name);
     if (running.announcement === undefined) this.watcher?.failed(error);
-  }
-
-  #endRunning(error?: unknown): void {
-    const running = this.#running;
-    this.#running = undefined;
-    if (running?.announcement?.onEnd) process.nextTick(running.announcement.onEnd, running.error ?? error);
   }
 
   #settled(): void {
@@ -264,8 +265,12 @@ export class PgConnection {
 
   #lose(error: unknown): void {
     this.failLink(error);
-    this.#endRunning(error);
+    for (const running of this.#running.splice(0)) end(running, error);
     this.watcher?.lost(error);
     this.#settled();
   }
+}
+
+function end(running: Running | undefined, error?: unknown): void {
+  if (running?.announcement?.onEnd) process.nextTick(running.announcement.onEnd, running.error ?? error);
 }

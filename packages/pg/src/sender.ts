@@ -193,6 +193,7 @@ export class Sender {
     return new Promise((resolve, reject) => {
       this.afterBackground(() => {
         if (this.link === undefined) return reject(new Error('Connection terminated'));
+        if (!this.#isQueueIdle()) return reject(new Error('The connection is still in use'));
         const exchange = this.newExchange();
         this.preface.writeReset(exchange);
         this.enqueueInBackground(exchange.sync(), () =>

@@ -196,9 +196,15 @@ export class SessionKeeper {
     const { sender } = connection;
     const { cleanliness } = sender;
     if (!connection.writesOwnMessages) return this.#runResetPlainly(reset);
+    await connection.settle();
     cleanliness.reset = reset;
     cleanliness.isResetDue = true;
-    await sender.resetNow();
+    await sender.resetNow().catch((error: unknown) => {
+      if (errorField(error, 'code') !== '26000') throw error;
+      // A borrower's code has deallocated the reset's own statements.
+      sender.forgetStatements();
+      return sender.resetNow();
+    });
   }
 
   async #runResetPlainly(reset: Reset): Promise<void> {
@@ -207,8 +213,9 @@ export class SessionKeeper {
     const run = async ({ commands }: Script) =>
       (await Promise.all(commands.map(({ text, values }) => connection.rows(text, values)))).flat();
     // A COMMIT ends the transaction whether or not it has failed.
-    const [, , , cached, prepared] = await Promise.all([
+    const [, , , , cached, prepared] = await Promise.all([
       connection.rows('begin isolation level read committed'),
+      run(reset.listening),
       run(reset.script),
       connection.rows('commit'),
       run(CACHED_SEQUENCES),

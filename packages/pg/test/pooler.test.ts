@@ -34,7 +34,7 @@ async function readsOwnTenants(pool) {
     (options) =>
       pool.transaction(async (tx) => (await tx.connection.query(new Cursor(TENANT)).read(2))[0], options),
     async (options) => {
-      for await (const row of pool.stream(TENANT, options)) return row;
+      for await (const row of pool.stream(TENANT, [], options)) return row;
     },
   ];
   const tenants = Array.from({ length: 120 }, (_, at) => (at % 3 === 0 ? '' : `t${at}`));

@@ -107,11 +107,9 @@ it.each([{ pipeline: true }, { query_timeout: 5000 }, { binary: true }])(
       expect(await Promise.all(numbers.map((n) => value(pool, 'select $1::int', [n])))).toEqual(numbers);
     }
     await pool.use((lease) => lease.query("select set_config('app.x', $1, false)", ['1']));
-    const read = "select current_setting('app.x')";
+    const read = "select coalesce(current_setting('app.x', true), '') as x";
     expect(String(await value(pool, read))).toBe('');
-    expect((await pool.query(read, [], { settings: { 'app.x': 2 } })).rows).toEqual([
-      { current_setting: '2' },
-    ]);
+    expect((await pool.query(read, [], { settings: { 'app.x': 2 } })).rows).toEqual([{ x: '2' }]);
     expect(pool.stats().evicted).toBe(0);
   },
 );

@@ -11,7 +11,7 @@ beforeAll(async () => {
     `create table visits (n int);
     create table names (name text); insert into names values ('deep');
     create function inner_set() returns void language plpgsql
-      as $$ begin perform set_config('app.inner', 'kept', false); end $$;
+      as $$ begin perform set_config('app.nested', 'kept', false); end $$;
     create function visit() returns void language plpgsql
       as $$ begin insert into visits values (1); perform inner_set(); end $$;
     create function made_up() returns text language sql
@@ -40,7 +40,7 @@ it.each([
     'kept',
   ],
   ['a name that a function makes up', ['select made_up()'], 'app.deep', 'kept'],
-  ['a DO block', ["do 'begin perform inner_set(); end'"], 'app.inner', 'kept'],
+  ['a DO block', ["do 'begin perform inner_set(); end'"], 'app.nested', 'kept'],
 ])('keeps %s', async (_, [text, values], name, expected) => {
   const pool = setUpBy(text, values);
   for (let run = 0; run < 3; run++) {
@@ -52,8 +52,8 @@ it.each([
 
 it('keeps what a function that also writes has set, without running it again', async () => {
   const pool = setUpBy('select visit()');
-  await borrow(pool, "set app.inner = 'mine'");
-  expect(await value(pool, "select current_setting('app.inner')")).toBe('kept');
+  await borrow(pool, "set app.nested = 'mine'");
+  expect(await value(pool, "select current_setting('app.nested')")).toBe('kept');
   expect(await value(pool, 'select count(*)::int from visits')).toBe(1);
   expect(pool.stats().created).toBe(1);
 });

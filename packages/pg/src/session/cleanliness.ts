@@ -86,7 +86,7 @@ export class Cleanliness {
     const statements = this.#statements;
     const keepsIds = server.cachesSequences;
     const isInspected = this.ranUnknown || this.needsInspection;
-    exchange.add(reset.script);
+    exchange.add(reset.listening).add(reset.script);
     if (!keepsIds) exchange.add(DISCARD_SEQUENCES);
     const cached = server.takeSequenceLook() ? exchange.add(CACHED_SEQUENCES).collect() : undefined;
     const prepared = isInspected ? exchange.add(USERS_STATEMENTS).collect() : undefined;

@@ -21,6 +21,8 @@ export interface Login {
  */
 export class Reset {
   readonly script: Script;
+  /** Apart from the rest, because it takes effect only at the commit. */
+  readonly listening: Script;
   /** False if it may not share a transaction with the statement that follows. */
   readonly sharesTransaction: boolean;
   readonly setUp: SetUp;
@@ -36,13 +38,13 @@ export class Reset {
     if (locks.length === 0) commands.push('select where pg_catalog.pg_advisory_unlock_all() is null');
     const keepsSome = cursors.length + objects.length + locks.length > 0;
     if (keepsSome) commands.push(allBut(setUp));
-    commands.push('unlisten *', ...channels.map((channel) => `listen ${escapeIdentifier(channel)}`));
     if (replayed.length > 0) {
       const beforeRole = settings.filter(([name]) => name !== 'role' && name !== 'session_authorization');
       commands.push(...restore(beforeRole), 'set transaction read only');
       commands.push(...replayed.map(({ text, values }) => ({ text, values })));
     }
     this.script = new Script(...commands, ...restore(settings));
+    this.listening = new Script('unlisten *', ...channels.map((name) => `listen ${escapeIdentifier(name)}`));
     this.sharesTransaction = !keepsSome && replayed.length === 0;
     this.setUp = setUp;
   }

@@ -1,5 +1,4 @@
 import type { Hints } from '@pool/core';
-import { functionNames } from '../dialect.js';
 import { unlessLost } from '../server.js';
 import type { TextRow } from '../wire/rows.js';
 import type { WireValues } from '../wire/script.js';
@@ -125,9 +124,12 @@ async function sourcesOf(query: Query, text: string): Promise<string[]> {
   const sources: string[] = [];
   const seen = new Set<string>();
   for (let texts = [text], depth = 0; depth < DEEPEST_CALL; depth++) {
-    // Without its dollar quotes, a body reads as code.
-    const called = texts.flatMap((source) => functionNames(source.replaceAll(/\$\w*\$/g, ' ')));
-    const names = called.filter((name) => !seen.has(name));
+    // A body is a string, so strings are searched too.
+    const calls = texts.flatMap((source) => [
+      ...source.matchAll(/(?:"([^"]{1,63})"|([\p{L}\d_]{1,63}))\s*\(/gu),
+    ]);
+    const called = new Set(calls.map(([, quoted, word = '']) => quoted ?? word.toLowerCase()));
+    const names = [...called].filter((name) => !seen.has(name));
     if (names.length === 0) break;
     for (const name of names) seen.add(name);
     texts = (await query(SOURCES, [names])).map(([source]) => source ?? '');
