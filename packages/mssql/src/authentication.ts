@@ -1,4 +1,4 @@
-import type { MssqlConfig } from './config.js';
+import type { MssqlConfig } from './config-types.js';
 import type { Settings } from './connection-string.js';
 import { canonical, invalid, toBoolean } from './setting-values.js';
 

@@ -1,24 +1,24 @@
 import { EventEmitter } from 'node:events';
 import type { Borrow, QueryRequest } from '@pool/core';
-import { deliver } from '@pool/core/adapter';
+import { deliver, scan } from '@pool/core/adapter';
 import mssql from 'mssql';
-import {
-  forgetReply,
-  isClosed,
-  type Done,
-  type Link,
-  type LinkOptions,
-  type Operation,
-} from './internals.js';
-import type { MssqlSession } from './session.js';
+import type { Connection } from './connection.js';
+import { describeBegin, dialect, type Begin } from './dialect.js';
+import { canceled } from './errors.js';
+import { forgetReply, isStreaming, type Done, type LinkOptions, type Operation } from './internals.js';
+import { Turn } from './turn.js';
 
 interface Call {
-  /** Its SQL, or SQL with the same effect. Without it the effect is unknown. */
-  readonly text?: string | undefined;
-  readonly isolationLevel?: number | undefined;
+  /** Its SQL, or SQL with the same effect. */
+  readonly text: string;
   readonly operation?: Operation;
+  readonly isBatch?: boolean;
+  /** No time limit applies to it. */
+  readonly isStream?: boolean;
   readonly done: Done;
-  send(link: Link, done: Done): void;
+  /** Runs in its turn, before it is sent. */
+  prepare?(): Promise<void> | undefined;
+  send(done: Done): void;
 }
 
 /**
@@ -26,22 +26,22 @@ interface Call {
  * It waits its turn, hears only the answers to its own requests, and sends nothing after the borrow.
  */
 export class Channel extends EventEmitter {
-  readonly #session: MssqlSession;
+  readonly #connection: Connection;
   readonly #borrow: Borrow;
-  readonly #oneShot: boolean;
-  #canceled = false;
+  readonly #requester: unknown;
+  readonly #bulkTables = new WeakMap<Operation, string>();
+  #turn: Turn | undefined;
   #rolledBack = false;
 
-  /** `oneShot` says that the borrow ends with the first request. */
-  constructor(session: MssqlSession, borrow: Borrow, oneShot: boolean) {
+  constructor(connection: Connection, borrow: Borrow, requester: unknown) {
     super();
-    this.#session = session;
+    this.#connection = connection;
     this.#borrow = borrow;
-    this.#oneShot = oneShot;
+    this.#requester = requester;
   }
 
   get config(): { options: Pick<LinkOptions, 'useUTC' | 'tdsVersion'> } {
-    const { useUTC, tdsVersion } = this.#session.link().config.options;
+    const { useUTC, tdsVersion } = this.#connection.link().config.options;
     return { options: { useUTC, tdsVersion } };
   }
 
@@ -51,96 +51,161 @@ export class Channel extends EventEmitter {
   }
 
   execSql(request: Operation): void {
-    this.#operate(request, request.sqlTextOrProcedure, (link) => link.execSql(request));
+    this.#operate(request, { text: textOf(request) }, () => this.#connection.link().execSql(request));
   }
 
   execSqlBatch(request: Operation): void {
-    this.#operate(request, request.sqlTextOrProcedure, (link) => link.execSqlBatch(request));
+    const text = withoutValues(textOf(request));
+    const isBatch = text === textOf(request);
+    this.#operate(request, { text, isBatch }, () => this.#connection.link().execSqlBatch(request));
   }
 
   callProcedure(request: Operation): void {
-    this.#operate(request, undefined, (link) => link.callProcedure(request));
+    const text = `exec ${textOf(request)}`;
+    this.#operate(request, { text }, () => this.#connection.link().callProcedure(request));
   }
 
   newBulkLoad(table: string, options: object, done: Done): Operation {
-    return this.#session.link().newBulkLoad(table, options, done);
+    const load = this.#connection.link().newBulkLoad(table, options, done);
+    this.#bulkTables.set(load, table);
+    return load;
   }
 
   execBulkLoad(load: Operation, rows: unknown): void {
-    this.#operate(load, undefined, (link) => link.execBulkLoad(load, rows));
+    const text = `insert bulk ${this.#bulkTables.get(load) ?? ''}`;
+    this.#operate(load, { text, isStream: true }, () => this.#connection.link().execBulkLoad(load, rows));
   }
 
-  beginTransaction(done: Done, name?: string, isolationLevel?: number): void {
+  beginTransaction(done: Done, name?: string, level?: number): void {
+    const connection = this.#connection;
+    const { session } = connection;
     if (!this.#borrow.ended) {
-      this.#session.transactionHolders.add(this.once('rollbackTransaction', () => (this.#rolledBack = true)));
+      connection.transactionHolders.add(this.once('rollbackTransaction', () => (this.#rolledBack = true)));
       this.#borrow.onEnd(() => this.leave());
     }
-    const send = (link: Link, sent: Done) => link.beginTransaction(sent, name, isolationLevel);
-    this.#call({ text: 'begin transaction', isolationLevel, done, send });
+    this.#call(
+      {
+        text: describeBegin(level),
+        done: (error, ...results) => {
+          done(error, ...results);
+          // mssql 10 and 11 keep the connection after a failed BEGIN.
+          if (error) this.emit('beginFailed');
+        },
+        prepare: () => (level ? session.willBeginAt(level) : undefined),
+        send: (sent) => connection.link().beginTransaction(sent, name, level),
+      },
+      name ? undefined : { level },
+    );
   }
 
   commitTransaction(done: Done): void {
-    this.#call({ text: 'commit', done, send: (link, sent) => link.commitTransaction(sent) });
+    this.#call({ text: 'commit', done, send: (sent) => this.#connection.link().commitTransaction(sent) });
   }
 
   rollbackTransaction(done: Done): void {
-    this.#call({ text: 'rollback', done, send: (link, sent) => link.rollbackTransaction(sent) });
+    this.#call({ text: 'rollback', done, send: (sent) => this.#connection.link().rollbackTransaction(sent) });
   }
 
   cancel(): void {
-    if (this.#borrow.ended) return;
-    const link = this.#session.link();
-    this.#canceled = true;
-    if (this.#session.audience === this && !isClosed(link)) link.cancel();
+    if (!this.#borrow.ended) this.#turn?.cancel();
   }
 
   /** Its holder is done with it. */
   leave(): void {
-    this.#session.transactionHolders.delete(this);
+    this.#connection.transactionHolders.delete(this);
   }
 
-  #operate(operation: Operation, text: string | undefined, start: (link: Link) => void): void {
-    const send = (link: Link, done: Done) => {
+  #operate(
+    operation: Operation,
+    about: Pick<Call, 'text' | 'isBatch' | 'isStream'>,
+    start: () => void,
+  ): void {
+    const send = (done: Done) => {
       operation.callback = (...outcome) => {
-        if (isClosed(link)) forgetReply(operation);
+        if (this.#connection.isClosed) forgetReply(operation);
         done(...outcome);
       };
-      start(link);
+      start();
     };
-    this.#call({ text, operation, done: operation.callback.bind(operation), send });
+    const done = operation.callback.bind(operation);
+    this.#call({ isStream: isStreaming(this.#requester), ...about, operation, done, send });
   }
 
-  #call(call: Call): void {
+  /** `begin` is given for a call that a plain BEGIN can stand in for. */
+  #call(call: Call, begin?: Begin): void {
     const borrow = this.#borrow;
-    if (borrow.ended) return process.nextTick(call.done, borrow.refusal());
-    const request = borrow.announce(typeof call.text === 'string' ? call.text : '');
-    this.#canceled = false;
+    let request: QueryRequest;
+    try {
+      if (borrow.ended) throw borrow.refusal();
+      request = call.isStream ? borrow.announceStream(call.text) : borrow.announce(call.text);
+    } catch (error) {
+      return process.nextTick(call.done, error);
+    }
+    const turn = (this.#turn = new Turn(request));
+    turn.isBatch = call.isBatch === true;
+    turn.isControl = call.operation === undefined;
+    const { text } = request.statement;
+    const { preamble, session, status } = this.#connection;
     let results: unknown[] = [];
+    let work = () => this.#send(call, turn, request, (given) => (results = given));
+    if (text !== call.text) {
+      // In an ambient transaction, a BEGIN, COMMIT or ROLLBACK has become a statement about a savepoint.
+      work = async () => void (await this.#connection.newRequest().batch(text));
+    } else if (begin !== undefined && session.needsCleaning && status === 'idle') {
+      // It leaves with the reset.
+      preamble.begin({ level: begin.level === 0 ? undefined : begin.level });
+      work = () => Promise.resolve();
+    }
+    const finish = (error: unknown) => {
+      const rowCount = typeof results[0] === 'number' ? results[0] : undefined;
+      return borrow.finished(request, error, rowCount) as Error | undefined;
+    };
     deliver(
-      this.#session.inTurn(request, () => this.#send(call, request, (given) => (results = given))),
-      () => call.done(this.#oneShot ? borrow.leftOpen() : undefined, ...results),
+      this.#connection.inTurn(turn, work).then(() => finish(undefined), finish),
       (error) => call.done(error, ...results),
+      call.done,
     );
   }
 
-  async #send(call: Call, request: QueryRequest, keep: (results: unknown[]) => void): Promise<void> {
-    const session = this.#session;
-    if (call.isolationLevel !== undefined) await session.transaction.willBeginAt(call.isolationLevel);
-    if (this.#canceled) throw new mssql.RequestError('Canceled.', 'ECANCEL');
+  async #send(call: Call, turn: Turn, request: QueryRequest, keep: (results: unknown[]) => void) {
+    const connection = this.#connection;
+    if (call.prepare !== undefined) await call.prepare();
+    if (turn.canceled) throw canceled();
     // It waited for its turn while the transaction ended, and would now commit by itself.
     if (this.#rolledBack && call.operation !== undefined)
       throw new mssql.TransactionError('Transaction has been aborted.', 'EABORT');
-    const refusal = session.transaction.open ? undefined : this.#borrow.afterRollback(request);
+    const refusal = connection.transaction.open ? undefined : this.#borrow.afterRollback(request);
     if (refusal !== undefined) throw refusal;
-    session.audience = this;
-    if (call.operation !== undefined) session.follow(call.operation);
+    turn.audience = this;
+    turn.stop = () => connection.isClosed || connection.link().cancel();
+    if (call.operation !== undefined) connection.follow(turn, call.operation);
     await new Promise<void>((resolve, reject) => {
-      call.send(session.link(), (error, ...results) => {
+      call.send((error, ...results) => {
         keep(results);
-        if (!error) return resolve();
-        session.watcher?.failed(error);
-        reject(error);
+        if (error) reject(error);
+        else resolve();
       });
     });
   }
+}
+
+/** mssql passes on whatever it was given as a text. */
+function textOf({ sqlTextOrProcedure }: Operation): string {
+  return typeof sqlTextOrProcedure === 'string' ? sqlTextOrProcedure : '';
+}
+
+/** mssql writes a batch's parameters into a SELECT in front of it. They must stay out of events and reports. */
+function withoutValues(batch: string): string {
+  const declared = /^declare @[^;]*;(?=select @)/.exec(batch)?.[0].length;
+  if (declared === undefined) return batch;
+  let text = '';
+  let copied = 0;
+  scan(batch, dialect.syntax, (type, start, end) => {
+    if (start < declared) return false;
+    if (type !== 'string' && type !== 'number') return batch[start] === ';';
+    text += `${batch.slice(copied, start)}?`;
+    copied = end;
+    return false;
+  });
+  return text + batch.slice(copied);
 }

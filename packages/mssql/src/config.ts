@@ -1,25 +1,8 @@
-import type mssql from 'mssql';
 import { applyAuthentication } from './authentication.js';
+import type { MssqlConfig, MssqlTarget } from './config-types.js';
 import { readSettings } from './connection-string.js';
 import { invalid, toBoolean, toEncrypt, toInteger } from './setting-values.js';
 import { configFromSettings } from './settings.js';
-
-/** mssql's config, with the keys that it reads but does not declare. */
-export interface MssqlConfig extends mssql.config {
-  encrypt?: boolean | 'strict' | undefined;
-  trustServerCertificate?: boolean | undefined;
-  timeout?: number | undefined;
-  authentication_type?: string | undefined;
-  clientId?: string | undefined;
-  clientSecret?: string | undefined;
-  tenantId?: string | undefined;
-  token?: string | undefined;
-  msiEndpoint?: string | undefined;
-  msiSecret?: string | undefined;
-}
-
-/** A config, or a URL or ADO string with further settings beside it, which win. */
-export type MssqlTarget = MssqlConfig | (Partial<MssqlConfig> & { connectionString: string | undefined });
 
 /** TLS settings in places where mssql does not look. */
 const MISPLACED_TLS_KEYS = ['ssl', 'tls', 'sslmode', 'ca', 'cryptoCredentialsDetails', 'serverName'];
@@ -81,7 +64,8 @@ export function resolveConfig(given: string | MssqlTarget): MssqlConfig {
 
 function checkLogin(config: MssqlConfig): void {
   if ((config.authentication?.type ?? config.authentication_type) !== undefined) return;
-  if ((config.token ?? config.clientId ?? config.clientSecret ?? config.msiEndpoint) !== undefined)
+  const azure = config.token ?? config.clientId ?? config.clientSecret ?? config.msiEndpoint;
+  if (azure !== undefined && config.user === undefined)
     throw invalid('Azure credentials are given, but no authentication type that would use them.');
   if (config.options?.trustedConnection === true && config.domain === undefined && config.user === undefined)
     throw invalid("tedious cannot log in as the process's Windows user. Give domain, user and password.");

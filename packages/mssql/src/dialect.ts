@@ -10,47 +10,71 @@ const ISOLATION_LEVELS: readonly Isolation[] = [
   'snapshot',
 ];
 
+/** How a transaction is to begin. Without a level, it takes the session's. */
+export interface Begin {
+  readonly level?: number | undefined;
+}
+
 // The comments tell the pool's own statements from a borrower's, which are sent as they are.
 const COMMIT = 'commit transaction /* pool */';
 const ROLLBACK = 'rollback transaction /* pool */';
-const beginAt = (isolation: Isolation) => `begin transaction /* pool: ${isolation} */`;
+const beginAt = (isolation?: Isolation) => `begin transaction /* pool${isolation ? `: ${isolation}` : ''} */`;
+
+export const BEGINS = new Map<string, Begin>([
+  [beginAt(), {}],
+  ...ISOLATION_LEVELS.map((isolation, at) => [beginAt(isolation), { level: at + 1 }] as const),
+]);
+
+/** What is sent for the dialect's statements that end a transaction. */
+export const ENDINGS = new Map([
+  // Transactions nest by count, and a COMMIT above the first level commits nothing.
+  [COMMIT, 'while @@trancount > 1 commit transaction; commit transaction'],
+  [ROLLBACK, 'if @@trancount > 0 rollback transaction'],
+]);
 
 export function setIsolation(level: number): string {
-  return `set transaction isolation level ${ISOLATION_LEVELS[level - 1] ?? 'read committed'}`;
+  return `set transaction isolation level ${ISOLATION_LEVELS[level - 1] ?? 'read committed'};`;
 }
 
-/** What is sent for those of the dialect's statements that take more than one in T-SQL. */
-export const EXPANSIONS = new Map<string, { text: string; isolationLevel?: number }>([
-  // Transactions nest by count, and a COMMIT above the first level commits nothing.
-  [COMMIT, { text: 'while @@trancount > 1 commit transaction; commit transaction' }],
-  [ROLLBACK, { text: 'if @@trancount > 0 rollback transaction' }],
-  ...ISOLATION_LEVELS.map(
-    (isolation, at) =>
-      [
-        beginAt(isolation),
-        { text: `${setIsolation(at + 1)}; begin transaction`, isolationLevel: at + 1 },
-      ] as const,
-  ),
-]);
+/** How a borrower's BEGIN is announced. mssql asks for READ COMMITTED whenever its caller asks for nothing. */
+export function describeBegin(level = 0): string {
+  const isolation = ISOLATION_LEVELS[level - 1] ?? 'read committed';
+  return isolation === 'read committed'
+    ? 'begin transaction'
+    : `begin transaction /* isolation level ${isolation} */`;
+}
+
+/** A batch goes on after most errors. This ends it. It is one line, so that later lines keep their numbers. */
+export function orStop(statements: string): string {
+  return `begin try ${statements} end try begin catch throw; end catch; `;
+}
 
 export const dialect: Dialect = {
   syntax: {
     bracketIdentifiers: true,
-    optionalSemicolons: true,
     // With QUOTED_IDENTIFIER off they are strings, so reports must leave them out.
     doubleQuotedStrings: true,
-    harmlessFunctions: words(`
+    knownFunctions: words(`
       option apply over nchar datetimeoffset ascii char charindex choose count_big datalength dateadd datediff
       datediff_big datefromparts datename datepart datetrunc day db_id db_name eomonth format getdate
       getutcdate iif isjson isnull json_query json_value len month newid object_id openjson patindex quotename
-      replicate schema_name scope_identity session_context str string_agg string_split stuff sysdatetime
+      replicate schema_name session_context str string_agg string_split stuff sysdatetime
       sysdatetimeoffset sysutcdatetime try_cast try_convert unicode xact_state year`),
-    // Any of these may start a statement in the middle of a text, and # names a temporary table.
-    unsafeWords: words(`
-      # add alter backup begin bulk checkpoint close commit create dbcc deallocate declare deny disable drop
+    statementStarts: words(`
+      add alter backup begin bulk checkpoint close commit create dbcc deallocate declare deny disable drop
       enable exec execute grant kill open receive reconfigure restore revert revoke rollback save send setuser
-      shutdown statistics truncate updatetext use writetext`),
+      shutdown truncate updatetext use writetext`),
+    sessionWords: {
+      sp_getapplock: 'lock',
+      sp_releaseapplock: 'unlock',
+      sp_set_session_context: 'setting',
+      scope_identity: 'last-id',
+      '@@identity': 'last-id',
+      '#': 'temporary',
+    },
   },
+  // A call takes 2,100 parameters, and two of those of sp_executesql are the text and its declarations.
+  maxValues: 2098,
   placeholder: (position) => `@p${position}`,
   quoteIdentifier: (name) => `[${name.replaceAll(']', ']]')}]`,
   begin({ isolation, readOnly }) {
@@ -60,11 +84,12 @@ export const dialect: Dialect = {
         'mssql: SQL Server has no read-only transactions. Use a login that cannot write, or a replica.',
       );
     }
-    return [isolation === undefined ? 'begin transaction' : beginAt(isolation)];
+    return [beginAt(isolation)];
   },
   commit: COMMIT,
   rollback: ROLLBACK,
   savepoint: (name) => `save transaction ${name}`,
   releaseSavepoint: () => undefined,
   rollbackToSavepoint: (name) => `rollback transaction ${name}`,
+  noOperation: 'select 1',
 };

@@ -1,9 +1,9 @@
 import { PoolError, type Borrow } from '@pool/core';
 import { deliver } from '@pool/core/adapter';
-import type mssql from 'mssql';
+import mssql from 'mssql';
 import { Channel } from './channel.js';
+import type { Connection } from './connection.js';
 import { BasePool, type Acquired } from './internals.js';
-import type { MssqlSession } from './session.js';
 
 /** `lease.connection`: a ConnectionPool whose only connection is the leased one. */
 export type MssqlConnection = mssql.ConnectionPool;
@@ -20,14 +20,14 @@ export function promiseOrCallback<T, Self>(
 }
 
 export class LeasedConnection extends BasePool {
-  readonly #session: MssqlSession;
+  readonly #connection: Connection;
   readonly #borrow: Borrow;
 
-  constructor(session: MssqlSession, borrow: Borrow) {
-    super({ ...session.config });
-    this.#session = session;
+  constructor(connection: Connection, borrow: Borrow) {
+    super({ ...connection.config });
+    this.#connection = connection;
     this.#borrow = borrow;
-    this.collation = session.link().databaseCollation;
+    this.collation = connection.link().databaseCollation;
   }
 
   /** True after the borrow too, so that a request gets as far as `acquire`, which says what is wrong. */
@@ -36,25 +36,27 @@ export class LeasedConnection extends BasePool {
   }
 
   get healthy(): boolean {
-    return !this.#borrow.ended && this.#session.state !== 'dead';
+    return !this.#borrow.ended && this.#connection.status !== 'dead';
   }
 
   get working(): boolean {
-    const { state } = this.#session;
-    return state === 'busy' || state === 'streaming';
+    const { status } = this.#connection;
+    return status === 'busy' || status === 'streaming';
   }
 
-  openChannel(oneShot = false): Channel {
-    return new Channel(this.#session, this.#borrow, oneShot);
+  /** For the drop-in, where a lone Request stands for a query on the pool itself. */
+  openForPool(requester: unknown): Channel {
+    if (requester instanceof mssql.Request) this.#borrow.limitToOneStatement();
+    return new Channel(this.#connection, this.#borrow, requester);
   }
 
   /** Resolves when all that was sent has been answered. */
   drained(): Promise<void> {
-    return this.#session.drained();
+    return this.#connection.drained();
   }
 
-  acquire(_requester: unknown, callback?: Acquired): Promise<Channel> | this {
-    const outcome = this.#whileBorrowed().then(() => this.openChannel());
+  acquire(requester: unknown, callback?: Acquired): Promise<Channel> | this {
+    const outcome = this.#whileBorrowed().then(() => new Channel(this.#connection, this.#borrow, requester));
     return promiseOrCallback(this, outcome, callback && ((error, got) => callback(error, got, this.config)));
   }
 

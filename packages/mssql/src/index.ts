@@ -1,3 +1,4 @@
-export type { MssqlConfig, MssqlTarget } from './config.js';
+export type { MssqlConfig, MssqlTarget } from './config-types.js';
 export { mssqlDriver, type MssqlDriver } from './driver.js';
 export type { MssqlConnection } from './handle.js';
+export { typed, type TypedValue } from './parameters.js';

@@ -1,6 +1,9 @@
-// Every private or untyped member of mssql and tedious that the adapter uses.
-import type { EventEmitter } from 'node:events';
+// Every private or untyped member of mssql and tedious that the adapter uses, and the checks that they exist.
+import { EventEmitter } from 'node:events';
+import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
+import { PoolError } from '@pool/core';
+import { ignore } from '@pool/core/adapter';
 import mssql from 'mssql';
 
 export type Done = (error?: Error | null, ...results: unknown[]) => void;
@@ -15,11 +18,13 @@ export interface Operation extends EventEmitter {
 /** A tedious Connection. Its class is not imported, because it must be the copy that mssql uses. */
 export interface Link extends EventEmitter {
   readonly config: { readonly options: LinkOptions };
-  readonly state: { readonly name: string };
   readonly socket: Socket;
-  readonly inTransaction: boolean;
-  readonly databaseCollation: unknown;
-  sendLogin7Packet(): void;
+  /** Without it, the server is asked for `@@trancount`. */
+  readonly inTransaction?: boolean;
+  /** Without it, a connection that has changed its database is replaced. */
+  databaseCollation?: unknown;
+  /** Without it, nothing shares a reset's round trip. */
+  getInitialSql?: () => string;
   execSql(request: Operation): void;
   execSqlBatch(request: Operation): void;
   callProcedure(request: Operation): void;
@@ -33,21 +38,13 @@ export interface Link extends EventEmitter {
 }
 
 export interface LinkOptions {
-  readonly encrypt: boolean | 'strict';
   readonly useUTC: boolean;
   readonly tdsVersion: string;
   readonly connectionIsolationLevel: number;
+  serverName?: string;
 }
 
 export type Acquired = (error: unknown, connection?: object, config?: mssql.config) => void;
-
-/** What Request, Transaction and PreparedStatement use of their parent. */
-export interface Parent {
-  readonly connected: boolean;
-  readonly config: mssql.config;
-  acquire(requester: unknown, callback: Acquired): unknown;
-  release(connection: object): unknown;
-}
 
 interface InheritedMembers extends EventEmitter {
   config: mssql.config;
@@ -64,13 +61,51 @@ export const BasePool = mssql.ConnectionPool as unknown as Omit<typeof EventEmit
   (new (config: mssql.config) => InheritedMembers);
 
 /** The constructor gives `config` its defaults, in place. Errors that mssql passes on also reach the link. */
-export function createLink(config: mssql.config): Promise<Link> {
-  const factory = new BasePool(config).on('error', () => undefined);
-  return (factory as unknown as { _poolCreate(): Promise<Link> })._poolCreate();
+export async function createLink(config: mssql.config): Promise<Link> {
+  const factory = new BasePool(config).on('error', ignore) as unknown as { _poolCreate(): Promise<Link> };
+  requireMembers(factory, { _poolCreate: 'function' });
+  const link = await factory._poolCreate();
+  requireMembers(link, { socket: 'object', config: 'object' });
+  requireMembers(link.config, { options: 'object' });
+  requireMembers(link.config.options, { connectionIsolationLevel: 'number' });
+  return link;
 }
 
-export function requestOn(parent: Parent): mssql.Request {
-  return new mssql.Request(parent as unknown as mssql.ConnectionPool);
+/** Makes requests that run on `connection`. A request uses no more of its parent than this. */
+export function requestsOn(connection: object, parseJSON?: boolean): () => mssql.Request {
+  const config = { server: '', stream: false, arrayRowMode: false, parseJSON };
+  const acquire = (_requester: unknown, callback: Acquired) => callback(null, connection, config);
+  const parent = { connected: true, config, acquire, release: ignore };
+  return () => new mssql.Request(parent as unknown as mssql.ConnectionPool);
+}
+
+/** Sends a request to nowhere, to see what mssql hands to a connection. */
+export async function checkRequests(): Promise<void> {
+  const operation = await new Promise<Partial<Operation>>((resolve) => {
+    const request = requestsOn(Object.assign(new EventEmitter(), { execSqlBatch: resolve }))();
+    requireMembers(request, { parent: 'object' });
+    request.batch('select 1', () => resolve({}));
+  });
+  requireMembers(operation, { callback: 'function', sqlTextOrProcedure: 'string', paused: 'boolean' });
+  operation.callback?.();
+}
+
+function requireMembers(owner: object, types: Record<string, string>): void {
+  const missing = Object.keys(types).find((name) => typeof Reflect.get(owner, name) !== types[name]);
+  if (missing === undefined) return;
+  throw new PoolError(
+    'POOL_UNSUPPORTED',
+    `mssql: the pool needs \`${missing}\`, which mssql ${installedVersion()} or its tedious lacks. ` +
+      'Install a version that @pool/mssql supports.',
+  );
+}
+
+function installedVersion(): string {
+  try {
+    return (createRequire(import.meta.url)('mssql/package.json') as { version: string }).version;
+  } catch {
+    return '(version unknown in a bundle)';
+  }
 }
 
 /** mssql puts its own global pool in place of a missing parent. */
@@ -78,23 +113,32 @@ export function setParent(child: object, parent: unknown): void {
   (child as { parent: unknown }).parent = parent;
 }
 
-/** True from the moment of failure, whereas `closed` is set after the running request has been told. */
-export function isClosed(link: Link): boolean {
-  return link.state.name === 'Final' || link.socket.destroyed;
+/** Whether a Request streams, or the one that a Transaction or PreparedStatement is running. */
+export function isStreaming(requester: unknown): boolean {
+  const holder = requester as { stream?: unknown; _activeRequest?: { stream?: unknown } } | undefined;
+  return (holder?._activeRequest ?? holder)?.stream === true;
 }
 
-/** tedious logs in over plain text when the server declines TLS, whatever `encrypt` says. */
-export function requireEncryption(link: Link, refusal: () => Error): void {
-  if (link.config.options.encrypt !== true) return;
-  const sendLogin = link.sendLogin7Packet.bind(link);
-  let secure = false;
-  link.on('secure', () => (secure = true));
-  link.sendLogin7Packet = () => {
-    if (!secure) throw refusal();
-    // A redirect negotiates anew.
-    secure = false;
-    sendLogin();
-  };
+/**
+ * Resets the session, with `statements` behind tedious's replay of the login's SET options, which the reset
+ * has wiped. Resolves to false if the statements could not be sent along.
+ */
+export function resetLink(link: Link, statements: string): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const { getInitialSql } = link;
+    let sent = false;
+    if (typeof getInitialSql === 'function') {
+      link.getInitialSql = () => {
+        sent = true;
+        return `${getInitialSql.call(link)};\n${statements}`;
+      };
+    }
+    try {
+      link.reset((error) => (error ? reject(error) : resolve(sent)));
+    } finally {
+      delete link.getInitialSql;
+    }
+  });
 }
 
 /** Resuming a paused reply after its connection has closed makes tedious throw from an event handler. */

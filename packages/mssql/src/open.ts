@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { ignore, invalidTarget, TCP_KEEPALIVE_MS, untilAborted } from '@pool/core/adapter';
 import mssql from 'mssql';
-import { createLink, requireEncryption, type Link } from './internals.js';
+import { createLink, type Link } from './internals.js';
 
 /** Where tedious wants a socket: the configured server, or the one that it was redirected to. */
 interface Address {
@@ -18,13 +18,17 @@ interface ServerMessage {
   message: string;
 }
 
+const PRELOGIN_PACKET = 0x12;
+
 /** Logs in. tedious cannot abort that, so the sockets are ours. */
 export async function openLink(config: mssql.config, signal: AbortSignal): Promise<Link> {
   const sockets = new Set<Socket>();
   const refusals: ServerMessage[] = [];
   const gaveUp = new AbortController();
-  const destroy = () => {
-    gaveUp.abort();
+  let opening: Link | undefined;
+  let redirected = false;
+  const destroy = (reason: unknown = signal.reason) => {
+    gaveUp.abort(reason);
     for (const socket of sockets) socket.destroy(new Error('The connect was abandoned.'));
   };
   const own = (socket: Socket): Socket => {
@@ -35,33 +39,44 @@ export async function openLink(config: mssql.config, signal: AbortSignal): Promi
   const custom = config.options?.connector as Connector | undefined;
   const connector: Connector = async (address, ...rest) => {
     gaveUp.signal.throwIfAborted();
-    if (custom === undefined) return dial(address, config.options?.multiSubnetFailover === true, own);
-    const socket = own(await custom(address, ...rest));
+    const socket = await (custom === undefined
+      ? dial(address, config.options?.multiSubnetFailover === true, own)
+      : custom(address, ...rest).then(own));
     gaveUp.signal.throwIfAborted();
+    // Each socket is a new attempt: a retry or a redirect.
+    refusals.length = 0;
+    if (opening === undefined) return socket;
+    if (config.options?.encrypt === true) requireEncryption(socket, opening, () => destroy(noEncryption()));
+    const name = config.options?.serverName;
+    if (name !== undefined && redirected)
+      opening.config.options.serverName = nameAfterRedirect(name, address.host);
     return socket;
   };
   const noteRefusal = (refusal: ServerMessage) => refusals.push(refusal);
 
   try {
-    const link = await untilAborted(signal, destroy, () =>
-      Promise.race([
-        // The lookup of a named instance comes before any socket.
-        once(gaveUp.signal, 'abort').then(() => Promise.reject(signal.reason)),
-        createLink({
-          ...config,
-          options: {
-            // The pool does the backoff.
-            maxRetriesOnTransientErrors: 0,
-            ...config.options,
-            connector: connector as () => Promise<Socket>,
-          },
-          beforeConnect(connection) {
-            const opening = connection as unknown as Link;
-            requireEncryption(opening.on('errorMessage', noteRefusal), noEncryption);
-            config.beforeConnect?.(connection);
-          },
-        }),
-      ]),
+    const link = await untilAborted(
+      signal,
+      () => destroy(),
+      () =>
+        Promise.race([
+          // The lookup of a named instance comes before any socket.
+          once(gaveUp.signal, 'abort').then(() => Promise.reject(gaveUp.signal.reason)),
+          createLink({
+            ...config,
+            options: {
+              // The pool does the backoff.
+              maxRetriesOnTransientErrors: 0,
+              ...config.options,
+              connector: connector as () => Promise<Socket>,
+            },
+            beforeConnect(connection) {
+              opening = connection as unknown as Link;
+              opening.on('errorMessage', noteRefusal).on('rerouting', () => (redirected = true));
+              config.beforeConnect?.(connection);
+            },
+          }),
+        ]),
     );
     link.off('errorMessage', noteRefusal);
     link.socket.setNoDelay(true).setKeepAlive(true, TCP_KEEPALIVE_MS);
@@ -88,6 +103,23 @@ async function dial(address: Address, everyAddress: boolean, own: (socket: Socke
     while (error instanceof AggregateError) error = error.errors.at(-1);
     throw error;
   }
+}
+
+/** tedious logs in over plain text when the server declines TLS, whatever `encrypt` says. */
+function requireEncryption(socket: Socket, link: Link, refuse: () => void): void {
+  const write = socket.write.bind(socket) as (packet: Buffer, ...rest: unknown[]) => boolean;
+  // The TLS handshake travels in prelogin packets too.
+  socket.write = (packet: Buffer, ...rest: unknown[]) => {
+    if (packet[0] === PRELOGIN_PACKET) return write(packet, ...rest);
+    refuse();
+    return false;
+  };
+  link.once('secure', () => Reflect.deleteProperty(socket, 'write'));
+}
+
+/** Azure's gateway has a certificate for *.database.windows.net, and redirects to hosts deeper in that domain. */
+function nameAfterRedirect(name: string, host: string): string {
+  return name.startsWith('*.') && host.toLowerCase().endsWith(name.slice(1).toLowerCase()) ? host : name;
 }
 
 function noEncryption(): Error {

@@ -1,57 +1,67 @@
 import { PoolError, type QueryRequest, type QueryResult } from '@pool/core';
+import { isPlainRead } from '@pool/core/adapter';
 import mssql from 'mssql';
-import { EXPANSIONS } from './dialect.js';
-import type { MssqlSession } from './session.js';
-
-type Row = Record<string, unknown>;
+import type { Connection } from './connection.js';
+import { BEGINS, dialect, ENDINGS } from './dialect.js';
+import { bind } from './parameters.js';
+import { bindAll, type Row } from './requests.js';
+import { Turn } from './turn.js';
 
 const DECIMAL_TYPES = new Set<unknown>([mssql.Decimal, mssql.Numeric, mssql.Money]);
 /** Quotients have up to 38 places that nobody needs, so only those of MONEY are insisted on. */
 const EXACT_PLACES = 4;
 
-/** One round trip. */
-export async function runQuery(session: MssqlSession, query: QueryRequest): Promise<QueryResult> {
-  const { statement, values = [] } = query;
-  const { text, isolationLevel } = EXPANSIONS.get(statement.text) ?? { text: statement.text };
-  const request = session.request();
-  for (const [at, value] of values.entries()) bind(request, `p${at + 1}`, value);
-  session.cancelQuery = () => request.cancel();
-  try {
-    const { recordsets, rowsAffected } = await session.inTurn(query, async () => {
-      if (isolationLevel !== undefined) await session.transaction.willBeginAt(isolationLevel);
-      if (request.canceled) throw new mssql.RequestError('Canceled.', 'ECANCEL');
-      // Values need sp_executesql, at whose end SET options and temporary tables are undone.
-      return values.length === 0 ? request.batch<Row>(text) : request.query<Row>(text);
-    });
-    const rows = recordsets.at(-1);
-    // A trigger's counts come before that of the statement which fired it.
-    if (rows === undefined) return { rows: [], rowCount: rowsAffected.at(-1) ?? 0 };
-    checkDecimals(rows);
-    return { rows, rowCount: rows.length };
-  } finally {
-    session.cancelQuery = undefined;
+export async function runQuery(connection: Connection, query: QueryRequest): Promise<QueryResult> {
+  const begin = BEGINS.get(query.statement.text);
+  if (begin !== undefined) {
+    connection.preamble.begin(begin);
+    await connection.inTurn(Object.assign(new Turn(query), { isControl: true }), () => Promise.resolve());
+    return { rows: [], rowCount: 0, columns: [] };
   }
+  const { turn, send } = prepare(connection.newRequest(), query);
+  const { recordsets, rowsAffected } = await connection.inTurn(turn, send);
+  const rows = recordsets.at(-1);
+  // A trigger's counts come before that of the statement which fired it.
+  if (rows === undefined) return { rows: [], rowCount: rowsAffected.at(-1) ?? 0, columns: [] };
+  checkDecimals(rows, rows.columns);
+  return { rows, rowCount: rows.length, columns: columnNames(rows.columns) };
 }
 
-/** mssql's own choice of type, except where that would change the value. */
-function bind(request: mssql.Request, name: string, value: unknown): mssql.Request {
-  if (typeof value === 'bigint') {
-    const fits = BigInt.asIntN(64, value) === value;
-    return fits ? request.input(name, mssql.BigInt, value) : request.input(name, String(value));
-  }
-  if (typeof value === 'number' && !Number.isSafeInteger(value)) {
-    if (Number.isFinite(value)) return request.input(name, mssql.Float, value);
-    throw new PoolError('POOL_INVALID_QUERY', `mssql: @${name} is NaN or infinite, which SQL Server lacks.`);
-  }
-  if (value instanceof Date) return request.input(name, mssql.DateTime2(3), value);
-  if (value instanceof Uint8Array)
-    return request.input(name, Buffer.from(value.buffer, value.byteOffset, value.byteLength));
-  return request.input(name, value);
+/** Binds the values now, and gives the turn in which to `send` the request. */
+export function prepare(request: mssql.Request, query: QueryRequest) {
+  const { statement, values = [] } = query;
+  for (const [at, value] of values.entries()) bind(request, `p${at + 1}`, value);
+
+  // Values need sp_executesql, at whose end SET options and temporary tables are undone, and in which no
+  // transaction may be left open. Some other statements, such as CREATE VIEW, must come first in their batch.
+  const turn = new Turn(query);
+  const takesPrefix = statement.kind === 'read' || statement.kind === 'write';
+  turn.isControl = ENDINGS.has(statement.text);
+  turn.isBatch = values.length === 0;
+  turn.takesBegin = takesPrefix && turn.isBatch;
+  if (takesPrefix && (!turn.isBatch || query.resetFollows || isPlainRead(statement)))
+    turn.spareValues = dialect.maxValues - values.length;
+
+  const send = () => {
+    const { prefix } = turn;
+    const text = (prefix?.text ?? '') + (ENDINGS.get(statement.text) ?? statement.text);
+    bindAll(request, prefix?.values);
+    turn.stop = () => request.cancel();
+    return turn.isBatch && prefix?.values === undefined ? request.batch<Row>(text) : request.query<Row>(text);
+  };
+  return { turn, send };
+}
+
+/** An object lists names that look like numbers first. */
+function columnNames(columns: mssql.IColumnMetadata): string[] {
+  return Object.values(columns)
+    .sort((a, b) => a.index - b.index)
+    .map(({ name }) => name);
 }
 
 /** tedious reads decimals into doubles, and the digits that do not fit are gone by now. */
-function checkDecimals(rows: mssql.IRecordSet<Row>): void {
-  for (const { name, type, scale = EXACT_PLACES } of Object.values(rows.columns)) {
+export function checkDecimals(rows: readonly Row[], columns: mssql.IColumnMetadata): void {
+  for (const { name, type, scale = EXACT_PLACES } of Object.values(columns)) {
     // Columns with one name, or none, share an array, and mssql keeps only the last one's type.
     const shared = Array.isArray(rows[0]?.[name]);
     if (!shared && !DECIMAL_TYPES.has(type)) continue;

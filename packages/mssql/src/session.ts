@@ -1,185 +1,140 @@
-import type { EventEmitter } from 'node:events';
-import type { ConnectionState, ConnectionWatcher, QueryRequest } from '@pool/core';
-import { errorField, ignore, untilAborted } from '@pool/core/adapter';
-import mssql from 'mssql';
-import { EXPANSIONS } from './dialect.js';
-import { isClosed, requestOn, type Link, type Operation, type Parent } from './internals.js';
-import { openLink } from './open.js';
-import { TransactionState } from './transaction-state.js';
+import type { SessionUse, Statement } from '@pool/core';
+import { ignore, isPlainRead } from '@pool/core/adapter';
+import { orStop, setIsolation, type Begin } from './dialect.js';
+import { resetLink, type Link } from './internals.js';
+import { IsolationLevel } from './isolation.js';
+import type { Ask } from './requests.js';
+import { SessionContext } from './session-context.js';
+import { SetUp } from './set-up.js';
+import type { TransactionState } from './transaction-state.js';
 
-/** One physical connection. tedious takes one request at a time and has no queue, so users take turns. */
-export class MssqlSession {
-  /** The settings that mssql's requests read, without any secret. */
-  readonly config: mssql.config;
-  readonly transaction: TransactionState;
-  /** Hears the server's messages during the turn of a request from `lease.connection`. */
-  audience: EventEmitter | undefined;
-  /** The mssql Transactions that are open, which must learn of a rollback by anyone. */
-  readonly transactionHolders = new Set<EventEmitter>();
-  watcher: ConnectionWatcher | undefined;
-  /** Cancels the pool's own query, whether it has been sent or not. */
-  cancelQuery: (() => void) | undefined;
-  /** The server has reported another database or language. */
+/** The server refuses to reset a session that runs as another principal, and closes it. */
+const IMPERSONATION = /\bexec(ute)?\s+as\b|\bsp_setapprole\b|\bsetuser\b/i;
+
+/**
+ * The server's state for one connection, and what has to be sent before the next request: a reset, the end of
+ * a transaction's isolation level, and a BEGIN. TDS has no pipelining, so all three leave as one batch.
+ */
+export class Session {
+  readonly context = new SessionContext();
+  readonly isolation: IsolationLevel;
+  readonly setUp = new SetUp();
+  /** A BEGIN that the server has not answered yet. */
+  begin: Begin | undefined;
+  resetIsDue = false;
+  /** Something has changed that no statement's text shows. */
   changed = false;
   readonly #link: Link;
-  readonly #direct: Parent;
-  #turns = 0;
-  #lastTurn: Promise<unknown> = Promise.resolve();
-  #operation: Operation | undefined;
-  #pauses = 0;
-  #rollbacks = 0;
-  #settling: (() => void)[] = [];
+  readonly #ask: Ask;
+  readonly #transaction: TransactionState;
+  readonly #atLogin: Baseline;
+  #afterSetUp: Baseline | undefined;
+  #mayImpersonate = false;
+  #leftDatabase = false;
 
-  static async open(config: mssql.config, signal: AbortSignal): Promise<MssqlSession> {
-    const session = new MssqlSession(await openLink(config, signal), config);
-    await untilAborted(
-      signal,
-      () => session.destroy(),
-      () => session.transaction.learnWhetherReported(),
-    );
-    return session;
-  }
-
-  private constructor(link: Link, config: mssql.config) {
-    const { server, port, database, stream, parseJSON, arrayRowMode } = config;
-    const plain = { server, stream: false, arrayRowMode: false, parseJSON };
-    this.config = { server, port, database, stream, parseJSON, arrayRowMode };
+  constructor(link: Link, ask: Ask, transaction: TransactionState) {
     this.#link = link;
-    this.#direct = {
-      connected: true,
-      config: plain,
-      acquire: (_requester, callback) => callback(null, link, plain),
-      release: ignore,
-    };
-    this.transaction = new TransactionState(link, (text) => this.#ask(text));
-
-    for (const event of ['infoMessage', 'errorMessage'])
-      link.on(event, (message: unknown) => this.audience?.emit(event, message));
-    for (const event of ['databaseChange', 'languageChange']) link.on(event, () => (this.changed = true));
-    link.on('rollbackTransaction', () => {
-      this.#rollbacks++;
-      for (const holder of this.transactionHolders) holder.emit('rollbackTransaction');
-    });
-    // tedious reports `end` before the `error` that says why, and sometimes no error at all.
-    let cause: unknown;
-    link.socket.prependListener('error', (error) => (cause ??= error));
-    link.on('error', (error: unknown) => this.watcher?.lost(cause ?? error));
-    link.on('end', () => this.watcher?.lost(cause ?? connectionClosed()));
+    this.#ask = ask;
+    this.#transaction = transaction;
+    this.isolation = new IsolationLevel(link.config.options.connectionIsolationLevel);
+    this.#atLogin = this.#baseline();
+    link.on('databaseChange', () => (this.changed = this.#leftDatabase = true));
+    link.on('languageChange', () => (this.changed = true));
   }
 
-  /** Not a getter, which `inspect` could follow to the password. */
-  link(): Link {
-    return this.#link;
-  }
-
-  get state(): ConnectionState {
-    if (isClosed(this.#link)) return 'dead';
-    if (this.#turns > 0) return this.#operation?.paused === true ? 'streaming' : 'busy';
-    return this.transaction.open ? 'transaction' : 'idle';
-  }
-
-  get traffic(): number {
-    const { bytesRead, bytesWritten } = this.#link.socket;
-    return bytesRead + bytesWritten + this.#pauses;
-  }
-
-  /** Gives `work` the link to itself. When the promise settles, the transaction state is exact. */
-  inTurn<T>(request: QueryRequest | undefined, work: () => Promise<T>): Promise<T> {
-    const take = () => this.#takeTurn(request, work);
-    const turn = this.#turns++ === 0 ? take() : this.#lastTurn.then(take);
-    this.#lastTurn = turn.then(ignore, ignore);
-    return turn;
-  }
-
-  /** For use within a turn. */
-  request(): mssql.Request {
-    return requestOn(this.#direct);
-  }
-
-  /** Follows a request, for the rest of the turn, whose reader can pause it. */
-  follow(operation: Operation): void {
-    this.#operation = operation.on('pause', () => {
-      this.#pauses++;
-      this.#wake();
-    });
-  }
-
-  async settle(): Promise<void> {
-    while (this.state === 'busy') await new Promise<void>((resolve) => this.#settling.push(resolve));
-  }
-
-  /** Resolves when every turn that has been asked for is over. */
-  async drained(): Promise<void> {
-    await this.#lastTurn;
-  }
-
-  ask(text: string): Promise<unknown> {
-    return this.inTurn(undefined, () => this.#ask(text));
-  }
-
-  /** One round trip, which also replays the login's SET options: the server keeps the isolation level. */
-  reset(): Promise<void> {
-    return this.inTurn(undefined, async () => {
-      await new Promise<void>((resolve, reject) =>
-        this.#link.reset((error) => (error ? reject(error) : resolve())),
-      );
-      this.transaction.wasReset();
-    });
-  }
-
-  /** The attention travels on the same socket, and tedious awaits its answer, so it cannot come late. */
-  cancel(): void {
-    if (this.cancelQuery !== undefined) this.cancelQuery();
-    else if (!isClosed(this.#link)) this.#link.cancel();
-  }
-
-  /** TDS has no goodbye. Unlike tedious's `close`, this lets a reply that has arrived be parsed first. */
-  destroy(): void {
-    this.#link.socket.destroy();
-  }
-
-  async close(): Promise<void> {
-    const { socket } = this.#link;
-    if (!socket.closed) await new Promise((resolve) => socket.destroy().once('close', resolve));
-  }
-
-  async #takeTurn<T>(request: QueryRequest | undefined, work: () => Promise<T>): Promise<T> {
-    const statement = request?.statement;
-    const rollbacks = this.#rollbacks;
-    let succeeded = false;
-    try {
-      if (isClosed(this.#link)) throw connectionClosed();
-      if (statement !== undefined) this.transaction.willRun(statement);
-      const result = await work();
-      succeeded = true;
-      // A ROLLBACK at any depth ends the pool's transaction too, and what followed would commit by itself.
-      if (this.#rollbacks > rollbacks && request?.inTransaction && !EXPANSIONS.has(request.statement.text))
-        this.watcher?.failed(new mssql.TransactionError('A request rolled the transaction back.', 'EABORT'));
-      return result;
-    } catch (error) {
-      // The link closed between the check above and mssql's send.
-      throw errorField(error, 'code') === 'EINVALIDSTATE' && isClosed(this.#link)
-        ? connectionClosed()
-        : error;
-    } finally {
-      this.#operation = this.audience = undefined;
-      // The request's own outcome stands, even if the session is lost right after it.
-      await this.transaction.update(succeeded ? statement : undefined).catch(() => this.destroy());
-      this.#turns--;
-      this.#wake();
+  /** Follows every statement of a borrower or of `onConnect`. */
+  ran(statement: Statement, lasts: boolean): void {
+    if (this.#afterSetUp === undefined) this.setUp.record(statement, lasts);
+    if (isPlainRead(statement)) return;
+    if (statement.kind !== 'begin' && /\bisolation\b/i.test(statement.text)) {
+      // Unlike in standard SQL, SET TRANSACTION outlasts the transaction.
+      this.isolation.own = undefined;
+      this.changed = true;
     }
+    this.#mayImpersonate ||= IMPERSONATION.test(statement.text);
   }
 
-  async #ask(text: string): Promise<unknown> {
-    const { recordsets } = await this.request().batch<Record<string, unknown>>(text);
-    return Object.values(recordsets[0]?.[0] ?? {})[0];
+  async finishSetUp(): Promise<void> {
+    // Without the answer, resets are not done in the background.
+    await this.isolation.learn(this.#ask).catch(ignore);
+    this.#afterSetUp = this.#baseline();
+    this.changed = false;
   }
 
-  #wake(): void {
-    for (const resolve of this.#settling.splice(0)) resolve();
+  needsReset(use: SessionUse): boolean {
+    return use !== 'reads' || this.changed || this.isolation.isReplaced;
+  }
+
+  /** False if a reset would leave the client encoding text for the wrong database. */
+  get canReset(): boolean {
+    return !this.#leftDatabase || this.#atLogin.collation !== undefined;
+  }
+
+  /** Leaves set-up undone. */
+  async reset(): Promise<void> {
+    this.resetIsDue = false;
+    this.#returnTo(this.#atLogin);
+    await resetLink(this.#link, '');
+    this.changed = false;
+  }
+
+  /** Makes a reset with set-up due. Declines where that could fail, which the next borrower would feel. */
+  planReset(): boolean {
+    const baseline = this.#afterSetUp;
+    if (baseline?.level === undefined || !this.setUp.replayable || this.#mayImpersonate || !this.canReset)
+      return false;
+    this.#returnTo(baseline);
+    return (this.resetIsDue = true);
+  }
+
+  /** Whether something other than a BEGIN has to go before the next request. */
+  get needsCleaning(): boolean {
+    return this.resetIsDue || (this.isolation.isReplaced && !this.#transaction.open);
+  }
+
+  /** Sends all that is due. After a failure the session's state is unknown. */
+  async catchUp(): Promise<void> {
+    const { begin, resetIsDue } = this;
+    this.resetIsDue = false;
+    let text = resetIsDue ? this.setUp.text : this.#transaction.open ? '' : this.isolation.restore();
+    if (begin !== undefined) text += await this.beginSql(begin);
+    const sent = resetIsDue && (await resetLink(this.#link, text));
+    if (!sent && text !== '') await this.#ask(text);
+    if (resetIsDue) this.changed = false;
+    if (begin === undefined) return;
+    this.begin = undefined;
+    this.#transaction.began();
+  }
+
+  /** The SQL of a BEGIN, which a statement may follow on the same line. */
+  async beginSql({ level }: Begin): Promise<string> {
+    // A server that does not report transactions may lack THROW as well.
+    const text = this.#transaction.reported ? orStop('begin transaction') : 'begin transaction; ';
+    if (level === undefined) return text;
+    await this.willBeginAt(level);
+    return `${setIsolation(level)} ${text}`;
+  }
+
+  async willBeginAt(level: number): Promise<void> {
+    await this.isolation.learn(this.#ask);
+    this.isolation.willBeginAt(level);
+  }
+
+  #baseline(): Baseline {
+    return { level: this.isolation.own, collation: this.#link.databaseCollation };
+  }
+
+  #returnTo({ level, collation }: Baseline): void {
+    this.isolation.wasReset(level);
+    this.context.wasReset();
+    this.changed = false;
+    // The server goes back to the login's database, and leaves it to the client to go back to its collation.
+    if (collation !== undefined) this.#link.databaseCollation = collation;
   }
 }
 
-function connectionClosed(): Error {
-  return new mssql.ConnectionError('Connection lost - the socket is closed', 'ESOCKET');
+/** What the client knows of a clean session. */
+interface Baseline {
+  readonly level: number | undefined;
+  readonly collation: unknown;
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { errorField, words } from '@pool/core/adapter';
 import mssql from 'mssql';
-import type { MssqlConfig } from './config.js';
+import type { MssqlConfig } from './config-types.js';
 import type { Settings } from './connection-string.js';
 import { canonical, invalid, toBoolean, toEncrypt, toInteger } from './setting-values.js';
 

@@ -1,65 +1,45 @@
 import type { Statement } from '@pool/core';
-import { setIsolation } from './dialect.js';
+import { isPlainRead } from '@pool/core/adapter';
 import type { Link } from './internals.js';
+import type { Ask } from './requests.js';
 
-/** Sends a batch within the current turn, and gives the first value that it returns. */
-type Ask = (text: string) => Promise<unknown>;
-
-const ASK_LEVEL = 'select transaction_isolation_level from sys.dm_exec_sessions where session_id = @@spid';
-
-/** Knows whether a transaction is open, and ends a transaction's isolation level along with it. */
+/** Knows whether the server has a transaction open, and tells of each rollback. */
 export class TransactionState {
+  /** SQL Server reports each transaction's start and end. Some servers that speak its protocol do not. */
+  reported = false;
+  rollbacks = 0;
   readonly #link: Link;
   readonly #ask: Ask;
-  /** SQL Server reports each transaction's start and end. Some servers that speak its protocol do not. */
-  #reported = false;
+  readonly #onRollback: () => void;
   #counted = false;
-  /** The session's own level, unless a statement may have changed it. */
-  #level: number | undefined;
-  #levelToRestore: number | undefined;
 
-  constructor(link: Link, ask: Ask) {
+  constructor(link: Link, ask: Ask, onRollback: () => void) {
     this.#link = link;
     this.#ask = ask;
-    this.wasReset();
+    this.#onRollback = onRollback;
+    link.on('rollbackTransaction', () => this.#rolledBack());
   }
 
   get open(): boolean {
-    return this.#reported ? this.#link.inTransaction : this.#counted;
+    return this.reported ? this.#link.inTransaction === true : this.#counted;
   }
 
-  async learnWhetherReported(): Promise<void> {
-    this.#link.once('rollbackTransaction', this.#noteReport);
-    await this.#ask('begin transaction; rollback transaction');
-    this.#link.off('rollbackTransaction', this.#noteReport);
+  /** Follows a BEGIN of the adapter's own. */
+  began(): void {
+    this.#counted = true;
   }
 
-  readonly #noteReport = (): void => {
-    this.#reported = true;
-  };
-
-  wasReset(): void {
-    this.#level = this.#link.config.options.connectionIsolationLevel;
-    this.#levelToRestore = undefined;
+  /** Follows every request. A trigger can end a transaction, so only a plain read needs no count. */
+  async update(statement: Statement | undefined, succeeded: boolean): Promise<void> {
+    if (this.reported || (succeeded && (statement === undefined || isPlainRead(statement)))) return;
+    const wasOpen = this.#counted;
+    this.#counted = Number((await this.#ask('select @@trancount as n'))?.n) > 0;
+    if (wasOpen && !this.#counted && !(succeeded && statement?.kind === 'commit')) this.#rolledBack();
   }
 
-  /** On SQL Server, the level that a transaction begins at stays on the session. */
-  async willBeginAt(level: number): Promise<void> {
-    this.#level ??= Number(await this.#ask(ASK_LEVEL));
-    if (level !== this.#level) this.#levelToRestore ??= this.#level;
-  }
-
-  /** Follows every request. `statement` is missing after a failure, and for the pool's own requests. */
-  async update(statement: Statement | undefined): Promise<void> {
-    const plain = statement?.harmless === true && (statement.kind === 'read' || statement.kind === 'write');
-    if (!this.#reported && !plain) this.#counted = Number(await this.#ask('select @@trancount')) > 0;
-    if (this.#levelToRestore === undefined || this.open) return;
-    await this.#ask(setIsolation(this.#levelToRestore));
-    this.#level = this.#levelToRestore;
-    this.#levelToRestore = undefined;
-  }
-
-  willRun(statement: Statement): void {
-    if (!statement.harmless && /\bisolation\b/i.test(statement.text)) this.#level = undefined;
+  #rolledBack(): void {
+    this.#counted = false;
+    this.rollbacks++;
+    this.#onRollback();
   }
 }

@@ -4,7 +4,7 @@ import compat, * as named from '@pool/mssql/compat';
 import stock from 'mssql';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { resolveConfig } from '../src/config.js';
-import { ownServer, scalar, table, url } from './fixtures.js';
+import { ownServer, scalar, table, TENANT, url } from './fixtures.js';
 
 function create(sql, extra = {}, target = url) {
   const pool = new sql.ConnectionPool({ ...resolveConfig(target), pool: { max: 1 }, ...extra });
@@ -182,14 +182,11 @@ test('a query costs one round trip where the stock pool makes two', async () => 
   expect(counts).toEqual([10, 20]);
 });
 
-test("resets the session, keeps onConnect's set-up, and warns of set-up that was undone", async () => {
-  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
-  onTestFinished(() => warn.mockRestore());
+test("resets the session and keeps onConnect's set-up", async () => {
   const onConnect = ({ connection }) => connection.batch('set lock_timeout 55');
   const pool = await create(compat, { poolOptions: { onConnect } }).connect();
-  await pool.batch('set lock_timeout 77');
+  await pool.batch('set lock_timeout 77; select 1');
   expect(await scalar(pool, 'select @@lock_timeout')).toBe(55);
-  expect(warn.mock.calls).toEqual([[expect.stringContaining('poolOptions.onConnect'), expect.anything()]]);
 });
 
 test('a request that leaves a transaction open is rolled back and fails', async () => {
@@ -234,4 +231,174 @@ test('fails loudly on what needs tarn, and shows no password', async () => {
   expect(() => pool.pool.on('acquireRequest', () => undefined)).toThrow(/corePool/);
   expect(inspect([pool, pool.request()], { depth: 20 })).not.toContain(resolveConfig(url).password);
   await pool.close();
+});
+
+test('procedures take no more round trips than on the stock pool, and transactions fewer', async () => {
+  const server = await ownServer();
+  const counts = [];
+  for (const sql of [compat, stock]) {
+    const pool = await create(sql, { poolOptions: { aliveBypassWindowMs: Infinity } }, server.url).connect();
+    await pool.batch('create or alter procedure echo @n int as select @n as n');
+    const call = (parent) => parent.request().input('n', 1).execute('echo');
+    const inTransaction = async () => {
+      const transaction = await pool.transaction().begin();
+      await call(transaction);
+      await transaction.commit();
+    };
+    for (const work of [() => call(pool), inTransaction]) {
+      await pool.query('select 1');
+      const before = server.requestCount();
+      await Promise.all(Array.from({ length: 10 }, work));
+      await pool.query('select 1');
+      counts.push(server.requestCount() - before);
+    }
+  }
+  expect(counts).toEqual([21, 32, 22, 42]);
+});
+
+test('a lone request that needs a kept session is refused, unless resets are off', async () => {
+  const pool = await create(compat).connect();
+  const lock = pool
+    .request()
+    .input('Resource', 'job')
+    .input('LockMode', 'Exclusive')
+    .input('LockOwner', 'Session');
+  for (const attempt of [
+    () => pool.batch('set lock_timeout 77'),
+    () => pool.query('select @@identity'),
+    () => lock.execute('sp_getapplock'),
+  ]) {
+    const refusal = {
+      code: 'POOL_SESSION_STATEMENT',
+      message: expect.stringContaining('pool.transaction()'),
+    };
+    await expect(attempt()).rejects.toMatchObject(refusal);
+  }
+  const kept = await create(compat, { poolOptions: { sessionReset: 'never' } }).connect();
+  await kept.batch('set lock_timeout 77');
+  expect(await scalar(kept, 'select @@lock_timeout')).toBe(77);
+});
+
+test('a bulk load may create its table', async () => {
+  const pool = await create(compat, {}, (await ownServer()).url).connect();
+  const rows = Object.assign(new compat.Table('loaded'), { create: true });
+  rows.columns.add('id', compat.Int, { nullable: false });
+  rows.rows.add(1);
+  expect(await pool.request().bulk(rows)).toEqual({ rowsAffected: 1 });
+});
+
+test("settings follow each caller's async context", async () => {
+  const storage = new AsyncLocalStorage();
+  const poolOptions = { settings: () => ({ tenant: storage.getStore() }) };
+  const pool = await create(compat, { poolOptions }).connect();
+  const inTransaction = async () => {
+    const transaction = await pool.transaction().begin();
+    return scalar(transaction.request(), TENANT).finally(() => transaction.commit());
+  };
+  const read = () => scalar(pool, TENANT);
+  const seen = [storage.run('a', read), storage.run('b', inTransaction), read(), storage.run('c', read)];
+  expect(await Promise.all(seen)).toEqual(['a', 'b', null, 'c']);
+});
+
+test('the query event has every request, and none of its values', async () => {
+  const pool = await create(compat, {}, (await ownServer()).url).connect();
+  await pool.batch('create procedure two as select value from generate_series(1, 2)');
+  const events = [];
+  pool.corePool.on('query', (event) => events.push(event));
+  await pool.query`select ${'secret'} as a`;
+  await pool.batch`select ${"secret;'"} as a, ${424242} as b`;
+  await pool.request().execute('two');
+  await failure(pool.query('select 1 / 0'));
+  expect(events.map(({ rowCount, error }) => error?.number ?? rowCount > 0)).toEqual([
+    true,
+    true,
+    true,
+    8134,
+  ]);
+  expect(events[2]).toMatchObject({ text: 'exec two', rowCount: 2 });
+  expect(inspect(events)).not.toMatch(/secret|424242/);
+});
+
+test('queryTimeoutMs cancels a request, but not a stream', async () => {
+  const pool = await create(compat, { poolOptions: { queryTimeoutMs: 200 } }).connect();
+  await expect(pool.query("waitfor delay '00:01'")).rejects.toMatchObject({ code: 'POOL_QUERY_TIMEOUT' });
+  pool.corePool.configure({ queryTimeoutMs: Infinity });
+  const transaction = await pool.transaction().begin();
+  pool.corePool.configure({ queryTimeoutMs: 50 });
+  const request = transaction.request();
+  const stream = request.toReadableStream();
+  request.query("waitfor delay '00:00:00.300'; select 1 as n");
+  expect(await stream.toArray()).toEqual([{ n: 1 }]);
+  pool.corePool.configure({ queryTimeoutMs: Infinity });
+  await transaction.commit();
+  expect(pool.corePool.stats().evicted).toBe(0);
+});
+
+test('in an ambient transaction, requests join it and a Transaction is a savepoint', async () => {
+  const pool = await create(compat).connect();
+  const name = await table(pool);
+  const ids = async () => (await pool.query(`select id from ${name}`)).recordset.map(({ id }) => id);
+  await pool.corePool.transaction(
+    async () => {
+      await pool.query(`insert into ${name} (id) values (0)`);
+      for (const [at, end] of ['commit', 'rollback'].entries()) {
+        const transaction = await pool.transaction().begin(compat.ISOLATION_LEVEL.SERIALIZABLE);
+        await transaction.request().query(`insert into ${name} (id) values (${at + 1})`);
+        await transaction[end]();
+      }
+      expect(await ids()).toEqual([0, 1]);
+    },
+    { ambient: true, rollback: true },
+  );
+  expect(await ids()).toEqual([]);
+
+  const stricter = () => pool.transaction().begin(compat.ISOLATION_LEVEL.SERIALIZABLE);
+  await expect(pool.corePool.transaction(stricter, { ambient: true })).rejects.toThrow(/outermost/);
+});
+
+test.each([compat, stock])(
+  'assigning to the most connections takes effect, as on the stock pool (%#)',
+  async (sql) => {
+    const pool = create(sql);
+    pool.config.pool.max = 2;
+    await pool.connect();
+    const held = [await pool.transaction().begin(), await pool.transaction().begin()];
+    pool.pool.max = 3;
+    held.push(await pool.transaction().begin());
+    expect([pool.pool.max, pool.borrowed]).toEqual([3, 3]);
+    await Promise.all(held.map((transaction) => transaction.rollback()));
+  },
+);
+
+describe('connection strings', () => {
+  const parse = (text) => compat.ConnectionPool.parseConnectionString(text);
+
+  test.each([
+    'Server=db,1444;Database=shop;User Id=ann;Password={p;w};Encrypt=true',
+    'Server=db\\main,1444;Failover Partner=other;Column Encryption Setting=Disabled;Made Up=1',
+    'Server=one;Server=two;Password=a;Password=b',
+    'Server=db;Integrated Security=SSPI;User Id=ann;Password=p;Client Id=unused',
+    'Server=db;Encrypt=required;ConnectRetryInterval=3;Transaction Binding=Implicit Unbind',
+    'Server=(local);Request Timeout=500;Max Pool Size=3;Encrypt=false;Trust Server Certificate=yes',
+  ])('reads %s as mssql does', (text) => {
+    const { config } = new compat.ConnectionPool(text);
+    expect(config).toEqual(new stock.ConnectionPool(text).config);
+    expect(() => resolveConfig(config)).not.toThrow();
+  });
+
+  test('honours what mssql would pass over', () => {
+    const text = 'Server=db;Encrypt=Strict;HostNameInCertificate=other;Application Name=shop';
+    expect(parse(text).options).toMatchObject({ encrypt: 'strict', serverName: 'other', appName: 'shop' });
+    expect(parse('Server=db;Authentication=Active Directory Default').authentication_type).toMatch(/^azure/);
+    expect(parse('mssql://ann:p@db/shop')).toMatchObject({ server: 'db', database: 'shop' });
+  });
+
+  test.each([
+    'TrustServerCertificate=flase',
+    'Encrypt=false;sslmode=require',
+    'TrustServerCertificate=true;sslmode=verify-full',
+    'ServerCertificate=/pinned.pem',
+  ])('refuses %s, where TLS would be weaker than asked', (settings) => {
+    expect(() => parse(`Server=db;${settings}`)).toThrow(/trustServerCertificate/);
+  });
 });

@@ -2,9 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { inspect } from 'node:util';
 import { createPool, sql } from '@pool/core';
-import { mssqlDriver } from '@pool/mssql';
+import { mssqlDriver, typed } from '@pool/mssql';
+import mssql from 'mssql';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { ISOLATION, open, ownServer, scalar, table, url } from './fixtures.js';
+import { ISOLATION, open, ownServer, raw, scalar, table, uniqueName, url, watched } from './fixtures.js';
 
 describe('values', () => {
   test('keeps every digit of a bigint, in both directions', async () => {
@@ -21,6 +22,58 @@ describe('values', () => {
     const bytes = new Uint8Array([1, 2, 3]).subarray(1);
     const { rows } = await open().query('select @p1 as a, @p2 as b, @p3 as c', [at, 1e20, bytes]);
     expect(rows).toEqual([{ a: at, b: 1e20, c: Buffer.from([2, 3]) }]);
+  });
+
+  test.each(['datetime', 'datetime2(3)'])('a Date read from a %s column finds its row', async (type) => {
+    const pool = open();
+    const name = raw(uniqueName());
+    await pool.query(sql`create table ${name} (id int, at ${raw(type)})`);
+    const rows = Array.from({ length: 10 }, (_, ms) => sql`(${ms}, ${`2024-02-29T10:00:00.00${ms}`})`);
+    await pool.query(sql`insert into ${name} values ${sql.join(rows)}`);
+    for (const { id, at } of (await pool.query(sql`select id, at from ${name}`)).rows) {
+      // A datetime is also found after a trip through JSON.
+      const value = type === 'datetime' ? new Date(at.toJSON()) : at;
+      expect(await scalar(pool, sql`select count(*) from ${name} where id = ${id} and at = ${value}`)).toBe(
+        1,
+      );
+    }
+  });
+
+  test('null cuts nothing short in ISNULL', async () => {
+    expect(await scalar(open(), sql`select len(isnull(${null}, ${'x'.repeat(5000)}))`)).toBe(5000);
+  });
+
+  test('strings and bytes of any length share two plans each', async () => {
+    const { server, pool } = await watched();
+    for (const length of [0, 1, 50, 4000, 4001, 8000, 8001, 9000])
+      for (const value of ['é'.repeat(length), Buffer.alloc(length, 1)])
+        expect(await scalar(pool, sql`select ${value}`)).toEqual(value);
+    expect(server.planCount()).toBe(4);
+  });
+
+  test('typed() declares a value as the user says', async () => {
+    const { rows } = await open().query(
+      sql`select ${typed(mssql.Decimal(10, 1), 1.26)} as a, ${typed(mssql.VarBinary, null)} as b`,
+    );
+    expect(rows).toEqual([{ a: 1.3, b: null }]);
+    expect(() => typed('varchar', 'x')).toThrow(/mssql's types/);
+  });
+
+  test('sends a value as it was at the call', async () => {
+    await using lease = await open().acquire();
+    const [at, bytes] = [new Date(0), Buffer.from([1])];
+    const result = lease.query('select @p1 as a, @p2 as b', [at, bytes]);
+    bytes[0] = at.setTime(2);
+    expect((await result).rows).toEqual([{ a: new Date(0), b: Buffer.from([1]) }]);
+  });
+
+  test('refuses an array or an object, naming the fix', async () => {
+    const pool = open();
+    await expect(pool.query(sql`select 1 where 1 not in (${[1, 2]})`)).rejects.toThrow(
+      /sql\.join.*sql\.json/,
+    );
+    await expect(pool.query(sql`select ${{ a: 1 }}`)).rejects.toThrow(/sql\.json/);
+    expect(await scalar(pool, sql`select ${sql.json([1, 2])}`)).toBe('[1,2]');
   });
 
   test('refuses NaN, which mssql would send as NULL', async () => {
@@ -47,8 +100,17 @@ describe('values', () => {
   test('gives the last result of several statements, and the count of a write', async () => {
     const pool = open();
     const name = await table(pool);
-    expect(await pool.query(`insert into ${name} (id) values (1), (2)`)).toEqual({ rows: [], rowCount: 2 });
-    expect(await pool.query('select 1 as a; select 2 as b')).toEqual({ rows: [{ b: 2 }], rowCount: 1 });
+    expect(await pool.query(`insert into ${name} (id) values (1), (2)`)).toEqual({
+      rows: [],
+      rowCount: 2,
+      columns: [],
+    });
+    expect(await pool.query('select 1 as a; select 2 as b')).toEqual({
+      rows: [{ b: 2 }],
+      rowCount: 1,
+      columns: ['b'],
+    });
+    expect((await pool.query('select 1 as b, 2 as [1] where 1 = 0')).columns).toEqual(['b', '1']);
   });
 });
 
@@ -112,6 +174,7 @@ describe('transactions', () => {
 
   test.each([
     ['a statement', (tx) => tx.query('if 1 = 1 rollback')],
+    ['a text that begins again', (tx) => tx.query('rollback; begin transaction')],
     ['a nested Transaction', async (tx) => (await tx.connection.transaction().begin()).rollback()],
   ])('commits nothing after %s has rolled back without an error', async (_, rollBack) => {
     const pool = open();
@@ -155,16 +218,9 @@ describe('transactions', () => {
 });
 
 describe('on the wire', () => {
-  test('a query is one round trip, and a transaction adds two', async () => {
-    const server = await ownServer();
-    const pool = open({ aliveBypassWindowMs: Infinity }, server.url);
-    await pool.ready();
-    const before = server.requestCount();
-    await pool.query('select 1');
-    await pool.query(sql`select ${1}`);
-    await pool.transaction((tx) => tx.query('select 1'));
-    await pool.query('select 1');
-    expect(server.requestCount() - before).toBe(6);
+  test('a read is one round trip', async () => {
+    const { pool, trips } = await watched();
+    expect(await trips(() => Promise.all([pool.query('select 1'), pool.query(sql`select ${1}`)]))).toBe(2);
   });
 
   test('sends no login to a server that declines TLS', async () => {
@@ -183,6 +239,7 @@ describe('on the wire', () => {
     const controller = new AbortController();
     const connecting = mssqlDriver(`mssql://u:p@127.0.0.1:${silent.address().port}`).connect(
       controller.signal,
+      { poolName: 'test', pooler: 'auto', sessionReset: 'auto' },
     );
     const [socket] = await once(silent, 'connection');
     await once(socket, 'data');
@@ -205,7 +262,7 @@ describe('errors', () => {
       const driver = mssqlDriver({ connectionString: url, ...change });
       await using pool = createPool(driver);
       const failure = await pool.ready().catch((error) => error);
-      kinds.push([driver.classify(failure.cause), /no_such_database/.test(failure.message)]);
+      kinds.push([driver.errors.classify(failure.cause), /no_such_database/.test(failure.message)]);
       expect(inspect([failure, driver, pool], { depth: 20, showHidden: true })).not.toContain(password);
     }
     expect(kinds).toEqual([

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { createPool } from '@pool/core';
+import { createPool, sql } from '@pool/core';
 import { mssqlDriver } from '@pool/mssql';
 import { sharedDatabase, startTdsServer } from '@pool/testbed';
 import { onTestFinished } from 'vitest';
@@ -8,6 +8,8 @@ export const url = await sharedDatabase('mssql');
 
 export const ISOLATION =
   'select transaction_isolation_level from sys.dm_exec_sessions where session_id = @@spid';
+
+export const TENANT = "select cast(session_context(N'tenant') as nvarchar(20)) as n";
 
 /** One connection, so that each borrower gets the session of the one before. */
 export function open(options = {}, target = url) {
@@ -21,6 +23,35 @@ export async function ownServer(options = {}) {
   onTestFinished(() => server.stop());
   return server;
 }
+
+/** A connected pool on a server of its own. `trips` counts the round trips that some work takes. */
+export async function watched(options = {}) {
+  const server = await ownServer();
+  const pool = open({ aliveBypassWindowMs: Infinity, ...options }, server.url);
+  await pool.ready();
+  async function trips(work) {
+    const before = server.requestCount();
+    await work();
+    return server.requestCount() - before;
+  }
+  return { server, pool, trips };
+}
+
+/** A connection with no pool around it. */
+export async function connectTo(driver, context = {}) {
+  const { signal } = new AbortController();
+  const connection = await driver.connect(signal, {
+    poolName: 'test',
+    pooler: 'auto',
+    sessionReset: 'auto',
+    ...context,
+  });
+  onTestFinished(() => driver.close(connection));
+  return connection;
+}
+
+/** A fragment of a test's own SQL. */
+export const raw = (text) => sql(Object.assign([text], { raw: [text] }));
 
 export async function scalar(queryable, text) {
   const result = await queryable.query(text);

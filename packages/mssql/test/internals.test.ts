@@ -1,67 +1,94 @@
+import { createRequire } from 'node:module';
+import { sql } from '@pool/core';
+import { typed } from '@pool/mssql';
 import mssql from 'mssql';
-import { expect, onTestFinished, test } from 'vitest';
-import { resolveConfig } from '../src/config.js';
-import { createLink, isClosed, requestOn, setParent } from '../src/internals.js';
-import { ownServer, url } from './fixtures.js';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { open, ownServer, scalar, table, watched } from './fixtures.js';
 
-async function link(target = url, extra = {}) {
-  const opened = await createLink({ ...resolveConfig(target), ...extra });
-  onTestFinished(() => opened.close());
-  return opened;
+const require = createRequire(createRequire(import.meta.url).resolve('mssql'));
+const tedious = require('tedious');
+const { version } = require('mssql/package.json');
+
+function replace(owner, name, descriptor) {
+  const before = Object.getOwnPropertyDescriptor(owner, name);
+  Object.defineProperty(owner, name, { configurable: true, ...descriptor });
+  onTestFinished(() => void (before ? Object.defineProperty(owner, name, before) : delete owner[name]));
 }
 
-function parentOf(connection) {
-  const config = { server: 'unused' };
-  return { connected: true, config, acquire: (_, done) => done(null, connection, config), release() {} };
-}
+/** As after a rename: what is assigned to the member cannot be read back by that name. */
+const hide = (prototype, name) => replace(prototype, name, { get: () => undefined, set: () => undefined });
 
-test('a link has the members that the adapter reads', async () => {
-  const opened = await link();
-  expect(opened.config.options).toMatchObject({
-    connectionIsolationLevel: 2,
-    useUTC: true,
-    tdsVersion: '7_4',
-  });
-  expect(opened.databaseCollation).toBeDefined();
-  expect(opened.socket.bytesRead).toBeGreaterThan(0);
-  expect(opened.inTransaction).toBe(false);
-  await new Promise((resolve) => opened.beginTransaction(resolve));
-  expect(opened.inTransaction).toBe(true);
-  expect(isClosed(opened)).toBe(false);
-  opened.close();
-  expect([opened.state.name, isClosed(opened)]).toEqual(['Final', true]);
-});
-
-test('a request needs four members of its parent, and is answered through `callback`', async () => {
-  const opened = await link();
-  const seen = [];
-  const execSql = opened.execSql.bind(opened);
-  opened.execSql = (operation) => {
-    const answer = operation.callback.bind(operation);
-    operation.callback = (...outcome) => {
-      seen.push(operation.sqlTextOrProcedure, operation.paused);
-      answer(...outcome);
-    };
-    execSql(operation);
-  };
-  expect((await requestOn(parentOf(opened)).query('select 1 as n')).recordset).toEqual([{ n: 1 }]);
-  expect(seen).toEqual(['select 1 as n', false]);
-});
-
-test('a request without a parent is refused', async () => {
-  const request = requestOn(parentOf(undefined));
-  setParent(request, null);
-  await expect(request.query('select 1')).rejects.toBeInstanceOf(mssql.RequestError);
-});
-
-test('left alone, tedious sends its login in plain text when the server declines TLS', async () => {
-  const server = await ownServer();
-  let logins = 0;
-  const opened = await link(server.url.replace('encrypt=false', 'encrypt=true'), {
-    beforeConnect(connection) {
-      const send = connection.sendLogin7Packet.bind(connection);
-      connection.sendLogin7Packet = () => send(logins++);
+/** tedious goes on using the member, while the adapter finds nothing at this path. */
+function hideOnLinks(...path) {
+  const without = (target, [name, ...rest]) =>
+    new Proxy(target, {
+      get(_, key) {
+        if (key === name) return rest.length > 0 ? without(target[key], rest) : undefined;
+        return typeof target[key] === 'function' ? target[key].bind(target) : target[key];
+      },
+    });
+  const { _poolCreate } = mssql.ConnectionPool.prototype;
+  replace(mssql.ConnectionPool.prototype, '_poolCreate', {
+    async value() {
+      return without(await _poolCreate.call(this), path);
     },
   });
-  expect([logins, isClosed(opened)]).toEqual([1, false]);
+}
+
+test.each([
+  ['_poolCreate', () => hide(mssql.ConnectionPool.prototype, '_poolCreate')],
+  ['parent', () => hide(mssql.Request.prototype, 'parent')],
+  ['callback', () => hide(tedious.Request.prototype, 'callback')],
+  ['sqlTextOrProcedure', () => hide(tedious.Request.prototype, 'sqlTextOrProcedure')],
+  ['paused', () => hide(tedious.Request.prototype, 'paused')],
+  ['socket', () => hideOnLinks('socket')],
+  ['config', () => hideOnLinks('config')],
+  ['options', () => hideOnLinks('config', 'options')],
+  ['connectionIsolationLevel', () => hideOnLinks('config', 'options', 'connectionIsolationLevel')],
+])('without %s the pool refuses to start, and names the version', async (name, rename) => {
+  rename();
+  await expect(open().query('select 1')).rejects.toThrow(`\`${name}\`, which mssql ${version}`);
+});
+
+describe('the pool stays right', () => {
+  test('without inTransaction', async () => {
+    hideOnLinks('inTransaction');
+    const pool = open({ sessionReset: 'never' });
+    const name = await table(pool);
+    await pool.use((lease) => lease.query(`if 1 = 1 begin transaction; insert into ${name} (id) values (1)`));
+    await pool.transaction((tx) => tx.query(`insert into ${name} (id) values (2)`));
+    expect((await pool.query(`select id, @@trancount as n from ${name}`)).rows).toEqual([{ id: 2, n: 0 }]);
+  });
+
+  test('without getInitialSql, at one more round trip for set-up', async () => {
+    hideOnLinks('getInitialSql');
+    const { pool, trips } = await watched({ onConnect: (session) => session.query('set lock_timeout 55') });
+    const count = await trips(async () => {
+      await pool.use((lease) => lease.query('set lock_timeout 77'));
+      expect(await scalar(pool, 'select @@lock_timeout')).toBe(55);
+    });
+    expect(count).toBe(4);
+  });
+
+  test('without databaseCollation, at a new connection after a USE', async () => {
+    hideOnLinks('databaseCollation');
+    const pool = open({}, (await ownServer()).url);
+    await pool.query('create database russian collate Cyrillic_General_CI_AS');
+    await pool.use((lease) => lease.query('use russian'));
+    expect(await scalar(pool, sql`select ${typed(mssql.VarChar(10), 'café')}`)).toBe('café');
+  });
+});
+
+test('left alone, mssql logs in over plain text when the server declines TLS', async () => {
+  const { host, port, url } = await ownServer();
+  const config = {
+    server: host,
+    port,
+    user: 'sa',
+    password: new URL(url).password,
+    options: { encrypt: true },
+  };
+  const pool = await new mssql.ConnectionPool(config).connect();
+  expect(await scalar(pool, 'select 1')).toBe(1);
+  await pool.close();
 });

@@ -1,14 +1,16 @@
 import type { Lease, Pool } from '@pool/core';
-import { createDropIn, ignore } from '@pool/core/adapter';
-import mssql from 'mssql';
+import { createDropIn, ignore, type DropIn } from '@pool/core/adapter';
+import type mssql from 'mssql';
 import type { Channel } from '../channel.js';
-import { parseConnectionString, readConfig, resolveConfig } from '../config.js';
+import { readConfig, resolveConfig } from '../config.js';
 import { driverFor } from '../driver.js';
 import { promiseOrCallback, type LeasedConnection, type MssqlConnection } from '../handle.js';
 import { BasePool, type Acquired } from '../internals.js';
 import { invalid } from '../setting-values.js';
+import { parseLikeMssql } from './connection-string.js';
 import { connectionError, stockError } from './errors.js';
 import { dropInOptions, type CompatConfig } from './options.js';
+import { withPatientLogin } from './patient-login.js';
 import { tarnView } from './tarn-view.js';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as in mssql's own callback types
@@ -17,29 +19,30 @@ type Callback = (error?: any) => void;
 /** mssql's ConnectionPool on our engine. Its requests and transactions are mssql's own. */
 export class ConnectionPool extends BasePool {
   declare config: CompatConfig;
-  #core: Pool<MssqlConnection>;
+  #dropIn: DropIn<MssqlConnection>;
+  #maxGiven: number | undefined;
   #phase: 'new' | 'connecting' | 'open' | 'closing' | 'closed' = 'new';
   #transition: Promise<unknown> = Promise.resolve();
   #reachable = false;
   readonly #borrows = new WeakMap<Channel, { lease: Lease; connection: LeasedConnection }>();
-  readonly #tarn = tarnView(() => this.#core.stats());
+  readonly #tarn = tarnView(() => this.corePool);
 
   static parseConnectionString(text: string): ReturnType<typeof mssql.ConnectionPool.parseConnectionString> {
-    const config = parseConnectionString(text);
+    const config = parseLikeMssql(text);
     return { port: 1433, ...config, options: { ...config.options }, pool: { ...config.pool } };
   }
 
   constructor(config: CompatConfig | string, callback?: Callback) {
-    super(readConfig(config || unset()));
+    super(readGiven(config));
     // It holds the password.
     Object.defineProperty(this, 'config', { enumerable: false });
-    this.#core = this.#createCore();
+    this.#dropIn = this.#createDropIn();
     if (typeof callback === 'function') this.connect(callback);
   }
 
   /** The pool underneath, for `stats`, `suspend` and the rest. Connecting after `close` makes a new one. */
   get corePool(): Pool<MssqlConnection> {
-    return this.#core;
+    return this.#dropIn.pool;
   }
 
   get pool(): mssql.ConnectionPool['pool'] {
@@ -88,7 +91,7 @@ export class ConnectionPool extends BasePool {
 
   /** Called by Request, Transaction and PreparedStatement. */
   acquire(requester: unknown, callback?: Acquired): Promise<object> | this {
-    const outcome = this.#acquire(requester instanceof mssql.Request);
+    const outcome = this.#acquire(requester);
     const { parseJSON, server } = this.config;
     return promiseOrCallback(
       this,
@@ -108,18 +111,18 @@ export class ConnectionPool extends BasePool {
     return this;
   }
 
-  async #acquire(oneShot: boolean): Promise<Channel> {
+  async #acquire(requester: unknown): Promise<Channel> {
     try {
       if (this.#phase !== 'open' && this.#phase !== 'closing')
         throw connectionError('Connection not yet open.', 'ENOTOPEN');
-      const lease = await this.#core.acquire();
+      const lease = await this.#dropIn.acquire();
       const connection = lease.connection as unknown as LeasedConnection;
-      const channel = connection.openChannel(oneShot);
+      const channel = connection.openForPool(requester);
+      channel.once('beginFailed', () => this.release(channel));
       this.collation = connection.collation;
       this.#borrows.set(channel, { lease, connection });
       return channel;
-    } catch (failure) {
-      const error = stockError(failure);
+    } catch (error) {
       if (this.listenerCount('error') > 0) this.emit('error', error);
       throw error;
     }
@@ -128,10 +131,14 @@ export class ConnectionPool extends BasePool {
   async #connect(): Promise<this> {
     if (this.#phase === 'closing')
       throw connectionError('Cannot connect a pool while it is closing', 'ECLOSING');
-    if (this.#phase === 'closed') this.#core = this.#createCore();
+    if (this.#phase === 'closed') this.#dropIn = this.#createDropIn();
     if (this.#phase === 'new' || this.#phase === 'closed') {
+      // The stock pool reads its size only now.
+      const max = this.config.pool?.max;
+      if (max !== this.#maxGiven && max !== undefined)
+        this.corePool.configure({ max: (this.#maxGiven = max) });
       this.#phase = 'connecting';
-      this.#transition = this.#core.ready().then(
+      this.#transition = this.corePool.ready().then(
         () => (this.#phase = 'open'),
         (error: unknown) => {
           this.#phase = 'new';
@@ -149,7 +156,7 @@ export class ConnectionPool extends BasePool {
     if (this.#phase === 'open' || this.#phase === 'new') {
       // A pool that never opened has nothing to wait for, and may connect again at once.
       this.#phase = this.#phase === 'open' ? 'closing' : 'closed';
-      this.#transition = this.#core.close().then(() => {
+      this.#transition = this.corePool.close().then(() => {
         if (this.#phase === 'closing') this.#phase = 'closed';
       });
     }
@@ -157,13 +164,16 @@ export class ConnectionPool extends BasePool {
     return this;
   }
 
-  #createCore(): Pool<MssqlConnection> {
+  #createDropIn(): DropIn<MssqlConnection> {
     // Read for each connect, as by the stock pool: programs rotate a password by assigning to it.
     const get = () => Promise.resolve(this.#loginConfig());
-    const { pool } = createDropIn(driverFor({ refreshes: false, get }), dropInOptions(this.config));
-    return pool
-      .on('connect', () => (this.#reachable = true))
-      .on('connectFailed', () => (this.#reachable = pool.stats().total > 0));
+    const driver = withPatientLogin(driverFor({ refreshes: false, get }), () => this.config);
+    const dropIn = createDropIn(driver, dropInOptions(this.config));
+    const { pool } = dropIn;
+    this.#maxGiven = this.config.pool?.max;
+    pool.on('connect', () => (this.#reachable = true));
+    pool.on('connectFailed', () => (this.#reachable = pool.stats().total > 0));
+    return dropIn;
   }
 
   #loginConfig(): mssql.config {
@@ -179,6 +189,7 @@ export class ConnectionPool extends BasePool {
   }
 }
 
-function unset(): never {
-  throw invalid('the config or connection string is unset. Check the variable that holds it.');
+function readGiven(config: CompatConfig | string): CompatConfig {
+  if (!config) throw invalid('the config or connection string is unset. Check the variable that holds it.');
+  return typeof config === 'string' ? parseLikeMssql(config) : readConfig(config);
 }

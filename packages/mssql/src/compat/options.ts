@@ -1,8 +1,9 @@
 import type { PoolOptions } from '@pool/core';
 import type { DropInOptions } from '@pool/core/adapter';
-import type { MssqlConfig } from '../config.js';
+import type { MssqlConfig } from '../config-types.js';
 import type { MssqlConnection } from '../handle.js';
 import { invalid } from '../setting-values.js';
+import { stockError } from './errors.js';
 
 export interface CompatConfig extends MssqlConfig {
   /** The options of `createPool`. They win over `pool`. */
@@ -49,5 +50,6 @@ export function dropInOptions(config: CompatConfig): DropInOptions<MssqlConnecti
     own: { ...patience, ...config.poolOptions },
     setUpHook: 'poolOptions.onConnect',
     borrowMethod: 'pool.transaction()',
+    toStockError: stockError,
   };
 }
