@@ -1,12 +1,17 @@
 import { createPool, sql, type Pool } from '@pool/core';
+import { mssqlDriver } from '@pool/mssql';
 import { mysql2Driver } from '@pool/mysql2';
 import { pgDriver } from '@pool/pg';
 
 // The only lines that know which database this is. A program for one database names just its driver.
 const url = process.env.DATABASE_URL;
-await using pool: Pool = /^\W*(mysql|mariadb)/i.test(url ?? '')
-  ? createPool(mysql2Driver(url))
-  : createPool(pgDriver(url));
+function poolForUrl(): Pool {
+  if (/^\W*(mysql|mariadb)/i.test(url ?? '')) return createPool(mysql2Driver(url));
+  if (/^\W*(mssql|sqlserver)/i.test(url ?? '')) return createPool(mssqlDriver(url));
+  return createPool(pgDriver(url));
+}
+
+await using pool = poolForUrl();
 await pool.ready();
 
 async function transfer(from: string, to: string, amount: number): Promise<void> {

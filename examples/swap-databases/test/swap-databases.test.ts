@@ -9,10 +9,14 @@ const run = (url) =>
     env: { ...process.env, DATABASE_URL: url },
   });
 
-test.each(['postgres', 'mysql'])('gives the same answers on %s', { timeout: 300_000 }, async (kind) => {
-  const { stdout } = await run(await sharedDatabase(kind));
-  expect(stdout).toBe("Refused: Ada cannot pay 500\nAda has 40\nO'Neil has 160\n");
-});
+test.each(['postgres', 'mysql', 'mssql'])(
+  'gives the same answers on %s',
+  { timeout: 300_000 },
+  async (kind) => {
+    const { stdout } = await run(await sharedDatabase(kind));
+    expect(stdout).toBe("Refused: Ada cannot pay 500\nAda has 40\nO'Neil has 160\n");
+  },
+);
 
 test('says so when the URL is unset', async () => {
   await expect(run(undefined)).rejects.toThrow(/URL is unset/);
