@@ -15,7 +15,11 @@ function open(config = {}) {
   return pool;
 }
 
-const forceReset = (pool) => pool.query("select 1, set_config('app.x', '1', false)");
+async function forceReset(pool) {
+  const client = await pool.connect();
+  await client.query("select 1, set_config('app.x', '1', false)");
+  client.release();
+}
 
 it("a connect hook's TRUNCATE is not repeated after a reset", async () => {
   await adminQuery(url, 'create table cache (n int)');
@@ -23,7 +27,7 @@ it("a connect hook's TRUNCATE is not repeated after a reset", async () => {
   await pool.query('insert into cache values (1)');
   await forceReset(pool);
   expect(await value(pool, 'select count(*)::int from cache')).toBe(1);
-  expect(pool.corePool.stats()).toMatchObject({ resets: 1, created: 1 });
+  expect(pool.corePool.stats()).toMatchObject({ created: 1, evicted: 0 });
 });
 
 it('set-up that also writes holds after a dirty borrow, and writes once per connection', async () => {
@@ -91,5 +95,5 @@ it("a tracer's wrapper sees every read", async () => {
   const spy = Object.assign(vi.spyOn(Client.prototype, 'query'), { __wrapped: true });
   const pool = open();
   await Promise.all(Array.from({ length: 40 }, (_, n) => pool.query('select $1::int as traced', [n])));
-  expect(spy.mock.calls.filter(([query]) => query.text === 'select $1::int as traced')).toHaveLength(40);
+  expect(spy.mock.calls.filter(([query]) => (query.text ?? query) === 'select $1::int as traced')).toHaveLength(40);
 });

@@ -240,17 +240,23 @@ it('keeps set-up across resets, without firing the hooks or their writes again',
   for (let run = 0; run < 3; run++) {
     const text =
       "select current_setting('app.a') || current_setting('app.b') || current_setting('app.c'), set_config('app.a', 'x', false)";
-    expect(await value(pool, text)).toBe('hooklistenerchained');
+    const client = await pool.connect();
+    expect(await value(client, text)).toBe('hooklistenerchained');
+    client.release();
   }
   expect(await value(pool, 'select count(*)::int from logins')).toBe(1);
-  expect([onConnect.mock.calls.length, pool.corePool.stats().resets]).toEqual([1, 3]);
+  expect([onConnect.mock.calls.length, pool.corePool.stats().created]).toEqual([1, 1]);
 });
 
 it('warns once when a reset undoes all that a borrower did, and refuses a lone BEGIN', async () => {
   const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
   onTestFinished(() => warn.mockRestore());
   const pool = open({ max: 1 });
-  for (let run = 0; run < 2; run++) await pool.query('set search_path = nowhere');
+  for (let run = 0; run < 2; run++) {
+    const client = await pool.connect();
+    await client.query('set search_path = nowhere');
+    client.release();
+  }
   await expect(pool.query('begin')).rejects.toMatchObject({ code: 'POOL_SESSION_STATEMENT' });
   expect(await value(pool, 'select count(*)::int from things')).toBe(2);
   expect(warn.mock.calls.map(([message]) => message)).toEqual([

@@ -2,6 +2,7 @@
 import type { Environment } from '../environment.js';
 import type { ConnectionPool } from '../pool/connection-pool.js';
 import type { BorrowRules } from '../session/rules.js';
+import { isConnectTimeout } from './stock-errors.js';
 
 const STANDSTILL_MS = 30_000;
 
@@ -37,11 +38,16 @@ export function stockRules(
 }
 
 /** With no connection that is known to work, a failed connect is the waiting callers' error. */
-export function failWithNoConnection(connections: ConnectionPool): void {
+export function failWithNoConnection(env: Environment, connections: ConnectionPool): void {
   const { bag, checker, line } = connections;
+  // Borrowed connections hang in a network that is gone, and nothing would come of waiting for them.
+  const allSilent = () => {
+    const since = env.clock.now() - env.config.connectTimeoutMs;
+    return [...bag.entries].every((entry) => entry.aliveAt <= since);
+  };
   connections.onConnectFailed = (error) => {
     const overdue = checker.size - checker.onTime;
-    if (bag.entries.size === overdue) line.rejectAll(error);
+    if (bag.entries.size === overdue || (isConnectTimeout(error()) && allSilent())) line.rejectAll(error);
   };
 }
 

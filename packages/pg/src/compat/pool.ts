@@ -1,15 +1,18 @@
-import { PoolError, type ConnectionWatcher, type Lease, type Pool as CorePool } from '@pool/core';
-import { createDropIn, deliver, ignore, type DropIn } from '@pool/core/adapter';
+import { PoolError, type Pool as CorePool } from '@pool/core';
+import { createDropIn, deliver, ignore, onAssign, queryOnClient } from '@pool/core/adapter';
+import type { DropIn, LazyBorrows, OpenLazily } from '@pool/core/adapter';
 import { inspect } from 'node:util';
 import pg from 'pg';
-import { mergeConfig, type SessionConfig } from '../config.js';
+import { mergeConfig, type ConnectionConfig } from '../config.js';
 import { createDriver } from '../driver.js';
-import { BEHIND, type Handle } from '../handle.js';
-import { isSubmittable, ordinaryOptions, readQueryCall, rethrowAtCaller } from '../query-call.js';
-import type { QueryArguments, QueryCall } from '../query-call.js';
-import type { Session } from '../session.js';
-import { mapOptions, toStockError, type PoolConfig } from './options.js';
+import { BORROWED, type Handle } from '../handle.js';
+import { ordinaryOptions, readQueryCall, type QueryArguments } from '../query-call.js';
+import { Checkouts } from './checkouts.js';
+import { factsOf, LazyClient, type ClientFacts } from './lazy-client.js';
+import { mapOptions, maxOf, type PoolConfig } from './options.js';
 import { setUp } from './set-up.js';
+import { rethrowServerError, toStockError } from './stock-errors.js';
+import { StockPool } from './stock.js';
 
 type ConnectCallback = (
   error: Error | undefined,
@@ -17,26 +20,20 @@ type ConnectCallback = (
   release: (error?: unknown) => void,
 ) => void;
 
-/** How often a connection has been checked out, and who has it now. */
-interface Checkouts {
-  count: number;
-  open: pg.PoolClient | undefined;
-}
-
 /** Programs call a pool through a Proxy, which passes on this property but no private member. */
 const SELF = Symbol('pool');
 
 /**
- * pg.Pool's surface on the core's engine. It extends pg.Pool because Drizzle and Prisma test for that
+ * pg.Pool's surface on the core's pool. It extends pg.Pool because Drizzle and Prisma test for that
  * class, but replaces every member that pools.
  */
-export class Pool extends pg.Pool {
+export class Pool extends StockPool {
   declare options: pg.PoolOptions & PoolConfig;
   declare readonly [SELF]: Pool;
   readonly #dropIn: DropIn<pg.Client>;
-  readonly #checkouts = new WeakMap<Session, Checkouts>();
-
-  #warned = false;
+  readonly #checkouts = new Checkouts(this);
+  readonly #lazy: LazyBorrows<pg.PoolClient> | undefined;
+  #facts: ClientFacts | undefined;
 
   constructor(config?: PoolConfig) {
     super(config);
@@ -53,25 +50,24 @@ export class Pool extends pg.Pool {
       Object.defineProperty(options, inspect.custom, {
         value: () => ({ ...options, connectionString: '[hidden]' }),
       });
-    // Read at each connect: programs change `pool.options` to rotate a password or a host.
-    const readConfig = () => mergeConfig(options as SessionConfig);
+    // Read at each connect: programs change `pool.options` to rotate a password or a host. The core times
+    // a connect, because pg's own timer would count the time in which the event loop was blocked.
+    const readConfig = () => Object.assign(mergeConfig(options as ConnectionConfig), { connectionTimeoutMillis: 0 });
     readConfig();
     const driver = createDriver(
       { refreshes: false, get: () => Promise.resolve(readConfig()) },
       typeof options.password === 'function',
     );
-    this.#dropIn = createDropIn(
-      { ...driver, watch: (session, watcher) => this.#watch(session, watcher) },
-      {
-        mapped: {
-          ...mapOptions(options),
-          onConnect: ({ connection }, { fresh }) => setUp(this, connection as Handle, fresh),
-        },
-        own: options.poolOptions,
-        setUpHook: "pool.on('connect') or the onConnect option",
-        borrowMethod: 'pool.connect()',
-      },
-    );
+    const { lazyBorrow, ...own } = options.poolOptions ?? {};
+    this.#dropIn = createDropIn(driver, {
+      mapped: { ...mapOptions(options), onConnect: ({ connection }) => this.#setUp(connection as Handle) },
+      own,
+      setUpHook: "pool.on('connect') or the onConnect option",
+      borrowMethod: 'pool.connect()',
+      toStockError: toStockError(options),
+    });
+    this.#lazy = this.#dropIn.lazyBorrows(lazyBorrow, this.#checkouts.checkOut);
+    onAssign(options, 'max', (max) => this.corePool.configure({ max: maxOf(max) }));
     const { log } = options;
     if (log) this.corePool.on('evict', ({ reason }) => log('remove client', reason));
   }
@@ -84,15 +80,8 @@ export class Pool extends pg.Pool {
   override connect(): Promise<pg.PoolClient>;
   override connect(callback: ConnectCallback): void;
   override connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
-    const client = this.corePool.acquire().then((lease) => this[SELF].#checkOut(lease), this[SELF].#rethrow);
-    if (callback === undefined) return client;
-    deliver(
-      client,
-      // eslint-disable-next-line @typescript-eslint/unbound-method -- an arrow function, set in #checkOut
-      (checkedOut) => callback(undefined, checkedOut, checkedOut.release as (error?: unknown) => void),
-      (error) => callback(error, undefined, ignore),
-    );
-    return undefined;
+    const client = this[SELF].#connect();
+    return callback === undefined ? client : void handOver(client, callback);
   }
 
   // pg's many overloads are inherited as they are; `#query` serves them all.
@@ -122,7 +111,7 @@ export class Pool extends pg.Pool {
   override end(callback?: (error?: Error) => void): Promise<void> | undefined {
     const ended = this.ending
       ? Promise.reject(new Error('Called end on pool more than once'))
-      : this.corePool.close().then(() => void Object.assign(this[SELF], { ended: true }));
+      : this[SELF].#dropIn.close().then(() => void Object.assign(this[SELF], { ended: true }));
     Object.assign(this[SELF], { ending: true });
     if (callback === undefined) return ended;
     deliver(ended, () => callback(), callback);
@@ -141,12 +130,11 @@ export class Pool extends pg.Pool {
     // Like pg.Pool, leave it to the client to refuse a missing query.
     const call = readQueryCall([first ?? { name: '' }, args[1], args[2]]);
     const options = this.#isWatched() ? undefined : ordinaryOptions(call);
-    const result =
+    const result = (
       options === undefined
-        ? this.#queryOnClient(call, args)
-        : this.#dropIn
-            .query(call.config.text ?? '', call.values as unknown[] | undefined, options)
-            .catch(this.#rethrow);
+        ? this.#queryOnClient(args[0], call.values)
+        : this.#dropIn.query(call.config.text ?? '', call.values as unknown[] | undefined, options)
+    ).catch(rethrowServerError);
     const { callback } = call;
     if (callback === undefined) return result;
     deliver(result, (value) => callback(undefined, value), callback);
@@ -162,94 +150,41 @@ export class Pool extends pg.Pool {
     );
   }
 
-  async #queryOnClient({ config, values }: QueryCall, [given]: QueryArguments): Promise<unknown> {
-    const client = await new Promise<pg.PoolClient>((resolve, reject) => {
-      this.connect((error, checkedOut) =>
-        checkedOut ? resolve(checkedOut) : reject(error ?? new Error('No client')),
-      );
+  #connect(): Promise<pg.PoolClient> {
+    if (this.#lazy?.isOn && !this.#isWatched()) return this.#lazy.lend(this.#makeLazyClient);
+    return this.#dropIn.checkOut(this.#checkouts.checkOut);
+  }
+
+  readonly #readFacts = () => this.#facts as ClientFacts;
+  readonly #makeLazyClient = (open: OpenLazily<pg.PoolClient>) => new LazyClient(open, this.#readFacts);
+
+  async #queryOnClient(query: unknown, values: unknown): Promise<unknown> {
+    const [result] = await queryOnClient<pg.PoolClient>({
+      connect: (done) =>
+        this.#isWatched()
+          ? this.connect(done)
+          : handOver(this.#dropIn.checkOut(this.#checkouts.checkOut), done),
+      borrowOf: (client) => (client as unknown as Partial<Handle>)[BORROWED]?.borrow,
+      send: (client, done) => void (client.query as (...args: unknown[]) => unknown)(query, values, done),
     });
-    // A replaced `connect` may give a client of another pool.
-    const behind = (client as unknown as Partial<Handle>)[BEHIND];
-    try {
-      const result = await new Promise((resolve, reject) => {
-        const query = client.query.bind(client) as (...args: unknown[]) => unknown;
-        query(given, values, (error: unknown, value: unknown) => (error ? reject(error) : resolve(value)));
-      });
-      const refusal = isSubmittable(config) ? undefined : behind?.borrow.leftOpen();
-      if (refusal !== undefined) throw refusal;
-      return result;
-    } catch (error) {
-      // After query_timeout the statement still runs, and nobody waits for it.
-      if (behind?.session.state() === 'busy') client.release(true);
-      return rethrowAtCaller(error);
-    } finally {
-      client.release();
-    }
+    return result;
   }
 
-  readonly #rethrow = (error: unknown): never => {
-    const stock = toStockError(error, this.options);
-    if (stock instanceof pg.DatabaseError) rethrowAtCaller(stock);
-    throw stock;
-  };
-
-  #checkOut(lease: Lease<pg.Client>): pg.PoolClient {
-    const handle = lease.connection as Handle;
-    const client = handle as unknown as pg.PoolClient;
-    const { session, borrow } = handle[BEHIND];
-    const checkouts = this.#checkouts.get(session) ?? { count: 0, open: undefined };
-    const written = checkouts.count === 0 ? session.socket.bytesWritten : undefined;
-    checkouts.count++;
-    checkouts.open = client;
-    // A second release does nothing: Knex makes one whenever a stream closes.
-    client.release = (error) => {
-      if (checkouts.open !== client) return;
-      checkouts.open = undefined;
-      if (error || checkouts.count >= this.options.maxUses) borrow.discard();
-      try {
-        this.emit('release', error, client);
-      } finally {
-        const listeners = serverListeners(session);
-        lease.release();
-        if (serverListeners(session) < listeners && session.socket.bytesWritten === written)
-          this.#warnOfLostListeners();
-      }
-    };
-    try {
-      this.emit('acquire', client);
-    } catch (error) {
-      client.release();
-      throw error;
-    }
-    return client;
-  }
-
-  /** TypeORM's `logNotifications` listens on its first checkout and releases it unused. */
-  #warnOfLostListeners(): void {
-    if (this.#warned) return;
-    this.#warned = true;
-    const message =
-      "Listeners added to a checked-out client end with its release. Add lasting ones in pool.on('connect').";
-    process.emitWarning(message, { type: 'PoolWarning', code: 'POOL_SESSION_UNDONE' });
-  }
-
-  #watch(session: Session, watcher: ConnectionWatcher): void {
-    const { client, internals } = session;
-    const checkouts: Checkouts = { count: 0, open: undefined };
-    this.#checkouts.set(session, checkouts);
-    // On pg.Pool, the client of the 'connect' event is the one that gets checked out.
-    Object.assign(client, { release: (error?: Error) => checkouts.open?.release(error) });
-    client.once('end', () => this.emit('remove', client));
-    client.prependOnceListener('error', (error) => {
-      const wasIdle = internals.readyForQuery && !checkouts.open && !session.destroyed;
-      // Unlike pg.Pool, no listener is no crash.
-      if (wasIdle && this.listenerCount('error') > 0)
-        this.emit('error', Object.assign(error, { client }), client);
-    });
-    session.watch(watcher);
+  async #setUp(handle: Handle): Promise<void> {
+    const { connection } = handle[BORROWED];
+    this.#checkouts.watch(connection);
+    this.#facts = factsOf(connection.client, this.options.types);
+    const extended = await setUp(this, connection.client);
+    // A lazy client has pg's own members and no others.
+    if (extended || connection.client.constructor !== pg.Client) this.#lazy?.switchOff();
   }
 }
 
-function serverListeners({ client }: Session): number {
-  return client.listenerCount('notice') + client.listenerCount('notification');
+function handOver(client: Promise<pg.PoolClient>, callback: ConnectCallback): void {
+  deliver(
+    client,
+    // eslint-disable-next-line @typescript-eslint/unbound-method -- an arrow function, set at the checkout
+    (checkedOut) => callback(undefined, checkedOut, checkedOut.release as (error?: unknown) => void),
+    (error) => callback(error, undefined, ignore),
+  );
 }
