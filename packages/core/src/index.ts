@@ -1,3 +1,7 @@
+export type { ClusterOptions } from './cluster/arguments.js';
+export { createCluster, type Cluster } from './cluster/cluster.js';
+export type { ReplicaOptions, Replicas } from './cluster/replicas.js';
+export type { ClusterStats, ReplicaState, ReplicaStats } from './cluster/stats.js';
 export type {
   BatchCapability,
   BatchReport,
@@ -11,10 +15,12 @@ export type {
   LinkCapability,
   PipeliningCapability,
   Pooler,
+  PositionCapability,
   QueryCapability,
   QueryRequest,
   QueryResult,
   ReplicationCapability,
+  ServerPosition,
   SessionCapability,
   SessionReset,
   SessionSettings,

@@ -18,6 +18,8 @@ export interface PoolInternals {
   onAcknowledged(listener: () => void): () => void;
   /** Also true for work that has outlived its ambient transaction. */
   inAmbientTransaction(): boolean;
+  /** Fails the callers that wait for a connection. */
+  rejectWaiting(error: Error): void;
 }
 
 export function internalsOf(pool: Pool): PoolInternals {
@@ -50,5 +52,6 @@ export function internalsOf(pool: Pool): PoolInternals {
       return () => void context.answerListeners.delete(listener);
     },
     inAmbientTransaction: () => calls.ambientFrame() !== undefined,
+    rejectWaiting: (error) => connections.line.rejectAll(() => error),
   };
 }

@@ -115,6 +115,15 @@ const query = {
   settings: exactly('an object of names and values', (input) => typeof input === 'object' && input !== null),
   priority: oneOf('normal', 'low'),
 };
+const isolation = oneOf('read uncommitted', 'read committed', 'repeatable read', 'serializable', 'snapshot');
+const fromReplica = {
+  ...query,
+  maxLagMs: durationOrZero,
+  after: exactly(
+    'a string from position()',
+    (input) => typeof input === 'string' && input !== '' && input.length <= 65_536,
+  ),
+};
 const CALL_RULES = {
   acquire: { ...query, longLived: flag },
   query,
@@ -122,14 +131,19 @@ const CALL_RULES = {
     ...query,
     ambient: flag,
     rollback: flag,
-    isolation: oneOf('read uncommitted', 'read committed', 'repeatable read', 'serializable', 'snapshot'),
+    isolation,
     readOnly: flag,
     retries: count,
   },
+  replicaQuery: fromReplica,
+  replicaTransaction: { ...fromReplica, isolation, readOnly: flag },
+  position: { signal, timeoutMs: durationOrZero },
+  cluster: { name: POOL_RULES.name, catchUpMs: durationOrZero },
   close: { timeoutMs: durationOrZero },
   health: { timeoutMs: duration },
   budget: { max: LIVE_RULES.max },
   failover: { role: oneOf('primary', 'replica', 'any') },
+  dropIn: { lazyBorrow: flag },
 } satisfies Record<string, Rules>;
 
 let poolsNamed = 0;
