@@ -1,1 +1,2 @@
+export { instrumentCluster } from './cluster.js';
 export { instrumentPool, type Instrumentable, type InstrumentOptions } from './instrument.js';

@@ -1,7 +1,8 @@
 import { metrics, trace, type Meter, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
-import type { Pool } from '@pool/core';
-import { AcquireSpans } from './acquire-span.js';
+import type { Pool, PoolEvents } from '@pool/core';
+import { systemOf } from './attributes.js';
 import { PoolMetrics } from './pool-metrics.js';
+import { AcquireSpans, statementSpan } from './spans.js';
 
 export const SCOPE = '@pool/otel';
 
@@ -13,6 +14,8 @@ export interface InstrumentOptions {
   meterProvider?: MeterProvider;
   /** Default: the global one. */
   tracerProvider?: TracerProvider;
+  /** Set it to false if the driver's own instrumentation already makes them. Default true. */
+  statementSpans?: boolean;
 }
 
 const running = new WeakMap<Pool, Map<Meter, () => void>>();
@@ -29,7 +32,8 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
   if (earlier !== undefined) return earlier;
 
   const attributes = { 'db.client.connection.pool.name': pool.name };
-  const poolMetrics = new PoolMetrics(pool, meter, attributes);
+  const statementAttributes = { ...attributes, 'db.system.name': systemOf(pool.driverName) };
+  const poolMetrics = new PoolMetrics(pool, meter, attributes, statementAttributes);
   const { waitEnded, released, batched } = poolMetrics;
   const spans = new AcquireSpans(tracer, attributes);
   const unobserve = pool.observe({
@@ -44,10 +48,12 @@ export function instrumentPool(target: Instrumentable, options: InstrumentOption
     released,
     batched,
   });
+  const onQuery = (event: PoolEvents['query']) => statementSpan(tracer, statementAttributes, event);
+  if (options.statementSpans !== false) pool.on('query', onQuery);
   const stop = () => {
     if (stops.get(meter) !== stop) return;
     stops.delete(meter);
-    pool.off('close', stop);
+    pool.off('close', stop).off('query', onQuery);
     unobserve();
     poolMetrics.stop();
   };

@@ -1,7 +1,9 @@
 import type { Attributes, Meter } from '@opentelemetry/api';
-import type { Pool, PoolEvents, PoolListener } from '@pool/core';
+import type { Pool, PoolEvents, PoolListener, PoolStats } from '@pool/core';
 import { SampledHistogram } from './sampled-histogram.js';
-import { statSeries } from './stat-series.js';
+import { onCollection, SeriesSet } from './series.js';
+import { poolSeries } from './stat-series.js';
+import { StatementMetrics } from './statement-metrics.js';
 
 const SECONDS = [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30];
 const BATCH_SIZES = [2, 4, 8, 16, 32, 64, 128];
@@ -9,18 +11,20 @@ const BATCH_SIZES = [2, 4, 8, 16, 32, 64, 128];
 /** One pool's metrics. Little happens per borrow: the SDK is told when it collects. */
 export class PoolMetrics {
   readonly #pool: Pool;
-  readonly #series: ReturnType<typeof statSeries>;
+  readonly #series: SeriesSet<PoolStats>;
   readonly #histograms: Record<'create' | 'wait' | 'use' | 'batch', SampledHistogram>;
+  readonly #statements: StatementMetrics;
   readonly #undo: (() => void)[] = [];
 
-  constructor(pool: Pool, meter: Meter, attributes: Attributes) {
+  constructor(pool: Pool, meter: Meter, attributes: Attributes, statementAttributes: Attributes) {
     const histogram = (name: string, description: string, unit = 's', explicitBucketBoundaries = SECONDS) =>
       new SampledHistogram(
         meter.createHistogram(name, { unit, description, advice: { explicitBucketBoundaries } }),
         attributes,
       );
     this.#pool = pool;
-    this.#series = statSeries(meter, attributes, pool.stats());
+    const stats = pool.stats();
+    this.#series = new SeriesSet(meter, attributes, poolSeries(stats), stats);
     this.#histograms = {
       create: histogram('db.client.connection.create_time', 'Time to open a connection'),
       wait: histogram('db.client.connection.wait_time', 'Time to get a connection'),
@@ -33,12 +37,9 @@ export class PoolMetrics {
     });
     this.#listen('evict', ({ reason }) => evictions.add(1, { ...attributes, 'pool.evict.reason': reason }));
     this.#listen('connect', ({ durationMs }) => this.#histograms.create.record(durationMs / 1000));
-
-    // Observes nothing, and so is never exported. Its callback is the API's only notice of a collection.
-    const collection = meter.createObservableGauge('pool.collection');
-    const flush = () => this.#flush();
-    collection.addCallback(flush);
-    this.#undo.push(() => collection.removeCallback(flush));
+    this.#statements = new StatementMetrics(meter, statementAttributes);
+    this.#listen('query', ({ durationMs, error }) => this.#statements.record(durationMs, error));
+    this.#undo.push(onCollection(meter, () => this.#flush()));
   }
 
   readonly waitEnded = (waitedMs: number, error?: unknown): void => {
@@ -53,12 +54,12 @@ export class PoolMetrics {
   stop(): void {
     for (const undo of this.#undo) undo();
     this.#flush();
-    for (const level of this.#series.levels) level.update(undefined);
+    this.#series.end();
   }
 
   #flush(): void {
-    const stats = this.#pool.stats();
-    for (const series of [...this.#series.levels, ...this.#series.totals]) series.update(stats);
+    this.#series.update(this.#pool.stats());
+    this.#statements.flush();
     for (const histogram of Object.values(this.#histograms)) histogram.flush();
   }
 

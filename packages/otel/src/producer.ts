@@ -30,7 +30,7 @@ export class PoolMetricProducer implements MetricProducer {
   readonly #blank = new Store();
 
   /** Like `instrumentPool`, with the metrics going to this producer. */
-  instrumentPool(target: Instrumentable, options?: Pick<InstrumentOptions, 'tracerProvider'>): () => void {
+  instrumentPool(target: Instrumentable, options?: Omit<InstrumentOptions, 'meterProvider'>): () => void {
     const pool = corePoolOf(target);
     const store = this.#stores.get(pool.name) ?? new Store();
     const stopInstrumenting = instrumentPool(pool, { ...options, meterProvider: store.meterProvider });

@@ -1,13 +1,5 @@
-import type { Attributes, Counter, Meter } from '@opentelemetry/api';
 import type { PoolStats } from '@pool/core';
-
-interface Definition {
-  name: string;
-  unit: string;
-  description: string;
-  read: (stats: PoolStats) => number;
-  state?: 'idle' | 'used';
-}
+import { define, type Definition, type Definitions } from './series.js';
 
 const CONNECTIONS = {
   name: 'db.client.connection.count',
@@ -15,16 +7,28 @@ const CONNECTIONS = {
   description: 'Open connections',
 };
 
-const LEVELS: Definition[] = [
-  { ...CONNECTIONS, state: 'idle', read: (stats) => stats.idle },
-  { ...CONNECTIONS, state: 'used', read: (stats) => stats.total - stats.idle },
-  define('db.client.connection.max', '{connection}', 'Most connections allowed', limit),
+const LEVELS: Definition<PoolStats>[] = [
+  { ...CONNECTIONS, attributes: { 'db.client.connection.state': 'idle' }, read: (stats) => stats.idle },
+  {
+    ...CONNECTIONS,
+    attributes: { 'db.client.connection.state': 'used' },
+    read: (stats) => stats.total - stats.idle,
+  },
+  define('db.client.connection.limit', '{connection}', 'Most connections allowed', limit),
   define('db.client.connection.idle.max', '{connection}', 'Most idle connections allowed', limit),
   define('db.client.connection.idle.min', '{connection}', 'Idle connections kept ready', (s) => s.minIdle),
   define('db.client.connection.pending_requests', '{request}', 'Callers waiting now', (s) => s.waiting),
+  define(
+    'pool.low_priority.pending_requests',
+    '{request}',
+    'Low-priority callers waiting',
+    (s) => s.waitingLow,
+  ),
+  define('pool.low_priority.used', '{connection}', 'Held by low-priority callers', (s) => s.activeLow),
+  define('pool.overloaded', '{pool}', 'Pools that are shedding load', (s) => Number(s.overloaded)),
 ];
 
-const TOTALS: Definition[] = [
+const TOTALS: Definition<PoolStats>[] = [
   define('db.client.connection.timeouts', '{timeout}', 'Acquires that timed out', (s) => s.timeouts),
   define('pool.acquires', '{request}', 'Callers served', (s) => s.acquired),
   define('pool.waits', '{request}', 'Callers that had to queue', (s) => s.waits),
@@ -33,47 +37,26 @@ const TOTALS: Definition[] = [
   // Not from the `leak` event: a listener would silence the pool's own warning.
   define('pool.leaks', '{lease}', 'Leases held past leakThresholdMs', (s) => s.leaks),
   define('pool.resets', '{reset}', 'Session resets', (s) => s.resets),
+  define('pool.query_timeouts', '{timeout}', 'Statements that timed out', (s) => s.queryTimeouts),
+  define('pool.silent_links', '{connection}', 'Links found dead under a statement', (s) => s.silentLinks),
 ];
 
-function define(name: string, unit: string, description: string, read: Definition['read']): Definition {
-  return { name, unit, description, read };
+const BUDGET: Definition<PoolStats>[] = [
+  define('pool.budget.limit', '{connection}', 'Most connections in the budget', (s) => s.budget?.max ?? 0),
+  define('pool.budget.used', '{connection}', 'Connections of all its pools', (s) => s.budget?.used ?? 0),
+  define(
+    'pool.budget.waiting_pools',
+    '{pool}',
+    'Pools waiting for a slot',
+    (s) => s.budget?.waitingPools ?? 0,
+  ),
+];
+
+export function poolSeries({ budget }: PoolStats): Definitions<PoolStats> {
+  return { levels: LEVELS, totals: TOTALS, gauges: budget ? BUDGET : [] };
 }
 
 /** A sum never recovers from Infinity, so "no limit" is reported as 0. */
 function limit({ max }: PoolStats): number {
   return max === Infinity ? 0 : max;
-}
-
-/** Follows one figure by adding its changes, so that pools of one name add up and a total never falls. */
-class Series {
-  readonly #counter: Counter;
-  readonly #attributes: Attributes;
-  readonly #read: Definition['read'];
-  #reported: number;
-
-  constructor(counter: Counter, attributes: Attributes, { read, state }: Definition, start: number) {
-    this.#counter = counter;
-    this.#attributes = state ? { ...attributes, 'db.client.connection.state': state } : attributes;
-    this.#read = read;
-    this.#reported = start;
-  }
-
-  /** Without `stats`, goes to 0. */
-  update(stats: PoolStats | undefined): void {
-    const value = stats ? this.#read(stats) : 0;
-    this.#counter.add(value - this.#reported, this.#attributes);
-    this.#reported = value;
-  }
-}
-
-/** The series that `stats()` feeds: levels, which rise and fall, and totals, which count from `start`. */
-export function statSeries(
-  meter: Meter,
-  attributes: Attributes,
-  start: PoolStats,
-): Record<'levels' | 'totals', Series[]> {
-  return {
-    levels: LEVELS.map((it) => new Series(meter.createUpDownCounter(it.name, it), attributes, it, 0)),
-    totals: TOTALS.map((it) => new Series(meter.createCounter(it.name, it), attributes, it, it.read(start))),
-  };
 }

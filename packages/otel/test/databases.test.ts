@@ -45,7 +45,7 @@ test.each(Object.keys(DROP_INS))('takes the drop-in pool for %s', { timeout: 300
   instrumentPool(pool, { meterProvider });
   await pool.query('select 1 as one');
   expect(await scrape(pool.corePool.name)).toMatchObject({
-    max: 10,
+    limit: 10,
     pool_acquires_total: 1,
     wait_time_count: 1,
   });

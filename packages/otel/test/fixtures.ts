@@ -31,8 +31,10 @@ export async function startPrometheus(options = {}) {
   async function scrape(pool = 'main') {
     const samples = {};
     for (const [, name, labels, value] of (await text()).matchAll(/^(\w+)\{(.*)\} (\S+)$/gm)) {
-      if (!labels.includes(`db_client_connection_pool_name="${pool}"`)) continue;
-      const others = [...labels.matchAll(/(?:state|reason|\ble)="(.*?)"/g)].map((match) => match[1]);
+      if (!new RegExp(`(pool|cluster)_name="${pool}"`).test(labels)) continue;
+      const others = [...labels.matchAll(/(?:state|reason|role|error_type|\ble)="(.*?)"/g)].map(
+        (match) => match[1],
+      );
       samples[[name.replace('db_client_connection_', ''), ...others].join(' ')] = Number(value);
     }
     return samples;

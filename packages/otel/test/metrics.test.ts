@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createBudget } from '@pool/core';
 import { instrumentPool } from '@pool/otel';
 import { expect, test, vi } from 'vitest';
 import { memoryDriver, openPool, startPrometheus } from './fixtures.js';
@@ -18,7 +19,7 @@ test('levels follow the pool from one scrape to the next', async () => {
     'count used': 2,
     'count idle': 0,
     pending_requests: 1,
-    max: 2,
+    limit: 2,
     idle_max: 2,
     idle_min: 1,
     create_time_count: 2,
@@ -31,7 +32,7 @@ test('levels follow the pool from one scrape to the next', async () => {
     'count used': 0,
     'count idle': 2,
     pending_requests: 0,
-    max: 5,
+    limit: 5,
     wait_time_count: 3,
     use_time_count: 3,
     pool_acquires_total: 3,
@@ -80,14 +81,14 @@ test('counts a leak without silencing its warning', async () => {
 test('a closed pool reads 0, keeps its totals and is no longer asked', async () => {
   const { pool, scrape } = await instrumented({ minIdle: 1, max: 1 });
   await pool.use(() => undefined);
-  expect(await scrape()).toMatchObject({ 'count idle': 1, max: 1 });
+  expect(await scrape()).toMatchObject({ 'count idle': 1, limit: 1 });
   await pool.use(() => undefined);
   await pool.close();
 
   const stats = vi.spyOn(pool, 'stats');
   expect(await scrape()).toMatchObject({
     'count idle': 0,
-    max: 0,
+    limit: 0,
     idle_max: 0,
     idle_min: 0,
     pool_acquires_total: 2,
@@ -101,7 +102,7 @@ test('a pool that had already closed reads 0', async () => {
   const { pool, scrape, meterProvider } = await instrumented();
   await pool.close();
   instrumentPool(pool, { meterProvider });
-  expect((await scrape()).max).toBe(0);
+  expect((await scrape()).limit).toBe(0);
 });
 
 test('a pool that replaces one of the same name carries its series on', async () => {
@@ -110,12 +111,12 @@ test('a pool that replaces one of the same name carries its series on', async ()
   const successor = openPool({ max: 4 });
   instrumentPool(successor, { meterProvider });
   instrumentPool(openPool({ name: 'other', max: 9 }), { meterProvider });
-  expect((await scrape()).max).toBe(7);
+  expect((await scrape()).limit).toBe(7);
 
   await pool.close();
   await successor.use(() => undefined);
-  expect(await scrape()).toMatchObject({ max: 4, pool_acquires_total: 2 });
-  expect(await scrape('other')).toMatchObject({ max: 9, pool_acquires_total: 0 });
+  expect(await scrape()).toMatchObject({ limit: 4, pool_acquires_total: 2 });
+  expect(await scrape('other')).toMatchObject({ limit: 9, pool_acquires_total: 0 });
 });
 
 test('nothing is counted twice, or while stopped', async () => {
@@ -127,9 +128,29 @@ test('nothing is counted twice, or while stopped', async () => {
   instrumentPool(pool, { meterProvider });
   stop();
   await pool.use(() => undefined);
-  expect(await scrape()).toMatchObject({ max: 10, pool_acquires_total: 2, use_time_count: 2 });
+  expect(await scrape()).toMatchObject({ limit: 10, pool_acquires_total: 2, use_time_count: 2 });
 });
 
 test.each([undefined, {}, { query() {} }])('refuses %o, which is not a pool', (target) => {
   expect(() => instrumentPool(target)).toThrow(/needs a pool from createPool/);
+});
+
+test('shows low-priority callers, and a budget that does not add up over its pools', async () => {
+  const budget = createBudget({ max: 2 });
+  const { pool, scrape, meterProvider } = await instrumented({ budget });
+  const other = openPool({ budget });
+  instrumentPool(other, { meterProvider });
+  const held = [await pool.acquire({ priority: 'low' }), await pool.acquire()];
+  const waiter = other.acquire({ priority: 'low' });
+  expect(await scrape()).toMatchObject({
+    pool_budget_limit: 2,
+    pool_budget_used: 2,
+    pool_budget_waiting_pools: 1,
+    pool_low_priority_used: 1,
+    pool_low_priority_pending_requests: 1,
+    pool_overloaded: 0,
+    pool_silent_links_total: 0,
+  });
+  for (const lease of held) lease.release();
+  (await waiter).release();
 });

@@ -10,12 +10,12 @@ test("a pool's series leave the scrape when it closes", async () => {
     producer.instrumentPool(pool);
     await pool.use(() => undefined);
   }
-  expect((await text()).match(/^# TYPE db_client_connection_max /gm)).toHaveLength(1);
-  expect(await scrape('a')).toMatchObject({ max: 3, use_time_count: 1 });
+  expect((await text()).match(/^# TYPE db_client_connection_limit /gm)).toHaveLength(1);
+  expect(await scrape('a')).toMatchObject({ limit: 3, use_time_count: 1 });
 
   await pools[0].close();
   expect(await scrape('a')).toEqual({});
-  expect(await scrape('b')).toMatchObject({ max: 4, use_time_count: 1 });
+  expect(await scrape('b')).toMatchObject({ limit: 4, use_time_count: 1 });
   await pools[1].close();
   producer.instrumentPool(pools[1]);
   expect(await text()).not.toMatch(/db_client|pool_/);
@@ -25,10 +25,10 @@ test('pools of one name share their series until the last one stops', async () =
   const producer = new PoolMetricProducer();
   const { scrape } = await startPrometheus({ metricProducers: [producer] });
   const [stopFirst, stopSecond] = [3, 4].map((max) => producer.instrumentPool(openPool({ max })));
-  expect((await scrape()).max).toBe(7);
+  expect((await scrape()).limit).toBe(7);
   stopFirst();
   stopFirst();
-  expect((await scrape()).max).toBe(4);
+  expect((await scrape()).limit).toBe(4);
   stopSecond();
   expect(await scrape()).toEqual({});
 });

@@ -1,8 +1,19 @@
-import { context, SpanStatusCode, trace, type Attributes, type Span, type Tracer } from '@opentelemetry/api';
+import {
+  context,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+  type Attributes,
+  type Span,
+  type Tracer,
+} from '@opentelemetry/api';
+import type { PoolEvents } from '@pool/core';
+import { errorAttributes } from './attributes.js';
 
 const WINDOW_MS = 1000;
 const MOST_PER_WINDOW = 1000;
 const SLOW_MS = 10;
+const LONGEST_TEXT = 4096;
 
 /**
  * Makes `pool.acquire` spans. One costs the SDK a quarter of a batched read, so past a window's share
@@ -37,16 +48,25 @@ export class AcquireSpans {
   }
 }
 
-function end(span: Span, error: unknown): void {
-  if (error !== undefined) {
-    span.setAttribute('error.type', errorType(error));
-    span.setStatus({ code: SpanStatusCode.ERROR });
-  }
-  span.end();
+/** Records a statement that has just ended, if its caller is being traced. */
+export function statementSpan(tracer: Tracer, attributes: Attributes, event: PoolEvents['query']): void {
+  const parent = context.active();
+  if (!trace.getSpan(parent)?.isRecording()) return;
+  const { text, durationMs, waitMs, rowCount, error } = event;
+  const endTime = Date.now();
+  const name = /^\s*([a-z]{2,16})\b/i.exec(text)?.[1]?.toUpperCase() ?? String(attributes['db.system.name']);
+  const options = { kind: SpanKind.CLIENT, startTime: endTime - durationMs, attributes };
+  const span = tracer.startSpan(name, options, parent);
+  span.setAttribute('db.query.text', text.slice(0, LONGEST_TEXT));
+  span.setAttribute('pool.wait_time', waitMs / 1000);
+  if (rowCount !== undefined) span.setAttribute('pool.row_count', rowCount);
+  end(span, error, endTime);
 }
 
-/** Never the message: an abort reason or a driver's error may quote a user's values. */
-function errorType(error: unknown): string {
-  if (!(error instanceof Error)) return '_OTHER';
-  return error.name === 'PoolError' && 'code' in error ? String(error.code) : error.name;
+function end(span: Span, error: unknown, endTime?: number): void {
+  if (error !== undefined) {
+    span.setAttributes(errorAttributes(error));
+    span.setStatus({ code: SpanStatusCode.ERROR });
+  }
+  span.end(endTime);
 }
