@@ -5,12 +5,12 @@ import { SCENARIOS } from './scenarios/index.js';
 
 export const USAGE = `npm run bench -- [scenario...] [options]
 
-  scenario         a name, its first words (pg-point) or a group (orms); all by default
+  scenario         a name (pg-point-200-1ms), its first words (pg-point) or a group (orms); all by default
   --only <text>    only contestants whose name has this text; may be repeated
   --rounds <n>     measured rounds per contestant (5)
-  --duration <ms>  length of a round (400)
+  --duration <ms>  length of a round (200)
   --profile        write a .cpuprofile of each of our contestants
-  --publish        update these scenarios in docs/performance.md and docs/charts
+  --publish        update these scenarios in docs/benchmarks.md and docs/charts
   --list           list the scenarios and their contestants
   --help`;
 
@@ -29,7 +29,7 @@ export function parseCommandLine(args: string[]): Invocation {
     options: {
       only: { type: 'string', multiple: true },
       rounds: { type: 'string', default: '5' },
-      duration: { type: 'string', default: '400' },
+      duration: { type: 'string', default: '200' },
       profile: flag,
       publish: flag,
       list: flag,
@@ -55,8 +55,9 @@ function count(option: string, text: string): number {
 }
 
 function select(filters: string[]): Scenario[] {
+  const names = new Set(SCENARIOS.map(({ name }) => name));
   const matches = ({ name, group }: Scenario, filter: string) =>
-    group === filter || `${name}-`.startsWith(`${filter}-`);
+    names.has(filter) ? name === filter : group === filter || name.startsWith(`${filter}-`);
   const unknown = filters.find((filter) => !SCENARIOS.some((scenario) => matches(scenario, filter)));
   if (unknown !== undefined) throw new Error(`No scenario matches "${unknown}": --list shows them`);
   return SCENARIOS.filter(

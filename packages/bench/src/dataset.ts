@@ -7,6 +7,16 @@ export const COMMON_TENANTS = 4;
 export const RARE_TENANT = 9;
 export const PAGE = 10;
 
+export const TENANTS = 100;
+export const PROJECTS = 2000;
+export const TASKS = 100_000;
+/** Row-level security binds this role, and not the superuser. */
+export const TENANT_ROLE = 'tenant_app';
+
+export function asTenantRole(url: string): string {
+  return Object.assign(new URL(url), { username: TENANT_ROLE }).href;
+}
+
 export interface User {
   id: number;
   name: string;
@@ -60,9 +70,21 @@ export const SEED = {
      from generate_series(1, ${EVENTS}) n`,
     'alter table events add primary key (id)',
     'create index on events (tenant)',
-    `create table session as select id::text as sid, row_to_json(users) as sess,
-       localtimestamp + interval '1 year' as expire from users`,
-    'alter table session add primary key (sid)',
+    `create role ${TENANT_ROLE}`,
+    `create table projects as select n as id, n % ${TENANTS} as tenant, concat('project', n) as name
+     from generate_series(1, ${PROJECTS}) n`,
+    `create table tasks as select n as id, n % ${TENANTS} as tenant, (n - 1) % ${PROJECTS} + 1 as project,
+       concat('task', n) as title, 0 as comments from generate_series(1, ${TASKS}) n`,
+    'create table comments (id serial primary key, tenant int not null, task int not null, body text not null)',
+    'alter table projects add primary key (id)',
+    'alter table tasks add primary key (id)',
+    'create index on tasks (project, id)',
+    ...['projects', 'tasks', 'comments'].map(
+      (table) => `alter table ${table} enable row level security;
+        create policy own on ${table} using (tenant = current_setting('app.tenant')::int);
+        grant all on ${table} to ${TENANT_ROLE}`,
+    ),
+    `grant usage on comments_id_seq to ${TENANT_ROLE}`,
     'vacuum analyze',
   ],
   mysql: [
@@ -78,5 +100,6 @@ export const SEED = {
     `insert into users (${USER_COLUMNS}) values ${Array.from({ length: MSSQL_USERS }, (_, at) => at + 1)
       .map((id) => `(${id}, 'user${id}', 'user${id}@example.com', ${(id * 7) % 1000})`)
       .join(', ')}`,
+    `create procedure find_user @id int as select ${USER_COLUMNS} from users where id = @id`,
   ],
 };

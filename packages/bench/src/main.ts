@@ -27,15 +27,22 @@ async function runAll(invocation: Invocation): Promise<void> {
     console.log(`\n[${at + 1}/${scenarios.length}] ${scenario.name}: ${scenario.title}`);
     try {
       showProgress('starting');
-      const server = scenario.server && (await servers.get(scenario.server));
+      const server = scenario.server && (await servers.get(scenario.server, scenario.delayed));
       const { rounds, notes } = await runScenario(scenario, server, invocation, showProgress);
       const summary = summarise(rounds, scenario.targets);
-      results[scenario.name] = { ...summary, setup, server: server?.version };
+      results[scenario.name] = { ...summary, setup, server: server?.version, link: server?.link };
       const verdicts = summary.verdicts.map(
         ({ met, target, measured }) => `${met ? 'met   ' : 'MISSED'} ${target}: ${measured}`,
       );
       showProgress('');
-      console.log([renderTable(figuresTable(summary), 1), ...verdicts, ...notes].join('\n'));
+      console.log(
+        [
+          renderTable(figuresTable(summary), 1),
+          ...verdicts,
+          ...notes,
+          ...(server?.link ? [server.link] : []),
+        ].join('\n'),
+      );
     } catch (error) {
       showProgress('');
       console.log(`FAILED: ${(error as Error).message}`);
@@ -53,7 +60,7 @@ async function runAll(invocation: Invocation): Promise<void> {
 
   if (invocation.publish && failed.length < scenarios.length) {
     await (await import('./report/publish.js')).publish(results);
-    console.log('Updated docs/performance.md, docs/charts and packages/bench/figures.json.');
+    console.log('Updated docs/benchmarks.md, docs/charts and packages/bench/figures.json.');
   }
 }
 

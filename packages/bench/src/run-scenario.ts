@@ -7,7 +7,7 @@ import { isOurs, type Scenario } from './scenario.js';
 import type { BenchServer } from './servers.js';
 
 const PROFILES = resolve(import.meta.dirname, '../profiles');
-const WARM_UP_ROUNDS = 4;
+const WARM_UP_ROUNDS = 3;
 /** An unmeasured start to each round, which wakes a process and connections that have sat idle. */
 const LEAD_IN_SHARE = 0.05;
 
@@ -53,7 +53,7 @@ export async function runScenario(
     await Promise.all(entrants.map(({ child }) => child.ask({ type: 'open', url: server?.url ?? '' })));
     for (const { name, child } of entrants) {
       progress(`warm-up, ${name}`);
-      for (let left = scenario.fixedWork ? 1 : WARM_UP_ROUNDS; left > 0; left--)
+      for (let left = scenario.warmUpRounds ?? (scenario.fixedWork ? 1 : WARM_UP_ROUNDS); left > 0; left--)
         await play(child, durationMs);
     }
     for (const { child } of profiled) await child.ask({ type: 'start-profile' });

@@ -1,23 +1,27 @@
 import { adminQuery, startMysql, startPostgres, startTdsServer } from '@pool/testbed';
 import { Child } from './child.js';
-import { SEED } from './dataset.js';
+import { SEED, TENANT_ROLE } from './dataset.js';
+import { describeLink } from './measure/link.js';
 import type { ServerName } from './scenario.js';
 
 export interface BenchServer {
   url: string;
   version: string;
+  /** What the delaying proxy was measured to add. */
+  link?: string;
   /** Round trips received so far. */
   requestCount?: () => number;
 }
 
 /** Starts and fills each server when it is first asked for. */
 export class Servers {
-  readonly #started = new Map<ServerName, Promise<BenchServer>>();
+  readonly #started = new Map<string, Promise<BenchServer>>();
   readonly #running: { stop(): Promise<void> }[] = [];
 
-  get(name: ServerName): Promise<BenchServer> {
-    const server = this.#started.get(name) ?? this.#start(name);
-    this.#started.set(name, server);
+  get(name: ServerName, delayed = false): Promise<BenchServer> {
+    const key = `${name} ${String(delayed)}`;
+    const server = this.#started.get(key) ?? (delayed ? this.#behindProxy(name) : this.#start(name));
+    this.#started.set(key, server);
     return server;
   }
 
@@ -25,19 +29,27 @@ export class Servers {
     await Promise.all(this.#running.map((server) => server.stop()));
   }
 
+  async #behindProxy(name: ServerName): Promise<BenchServer> {
+    const server = await this.get(name);
+    const proxy = new Child('The delaying proxy', 'delay-proxy.js');
+    this.#running.push(proxy);
+    const { url } = await proxy.ask<{ url: string }>({ url: server.url });
+    return { ...server, url, link: name === 'postgres' ? await describeLink(server.url, url) : undefined };
+  }
+
   async #start(name: ServerName): Promise<BenchServer> {
     switch (name) {
       case 'postgres': {
         // A checkpoint or vacuum would fall into one contestant's round.
-        const settings = { shared_buffers: '256MB', autovacuum: false, checkpoint_timeout: '1h' };
+        const settings = {
+          shared_buffers: '256MB',
+          autovacuum: false,
+          checkpoint_timeout: '1h',
+          max_wal_size: '8GB',
+        };
         const { url } = await this.#seed(await startPostgres({ settings }), SEED.postgres);
+        await adminQuery(url, `alter role ${TENANT_ROLE} login password '${new URL(url).password}'`);
         return { url, version: `PostgreSQL ${await versionOf(url, "current_setting('server_version')")}` };
-      }
-      case 'postgres-delayed': {
-        const server = await this.get('postgres');
-        const proxy = new Child('The delaying proxy', 'delay-proxy.js');
-        this.#running.push(proxy);
-        return { ...server, ...(await proxy.ask<{ url: string }>({ url: server.url })) };
       }
       case 'mysql': {
         const settings = { innodb_buffer_pool_size: '256M' };

@@ -30,8 +30,6 @@ export function contest<C extends Reader>(
 
 const isRare = (n: number) => n % 20 === 19;
 const pointReadWith = (column: string) => `select ${USER_COLUMNS}, ${column} from users where id = ?`;
-const firstRow = (client: Reader, answer: unknown) =>
-  client.rows(answer)[0] as Record<string, unknown> | undefined;
 
 export function pointReads(text = POINT_READ, ids = USERS): Workload {
   return (client) => {
@@ -42,25 +40,6 @@ export function pointReads(text = POINT_READ, ids = USERS): Workload {
     };
   };
 }
-
-/** Point reads that also evaluate `expression`, which changes the session. */
-export function dirtyingReads(expression: string): Workload {
-  return pointReads(pointReadWith(`${expression} as changed`));
-}
-
-export const mixedReads: Workload = (client) => {
-  const reads = Array.from({ length: 20 }, (_, variant) =>
-    client.statement(pointReadWith(`${variant} as variant`)),
-  );
-  const variantFor = (n: number) => (Math.imul(n, 0x9e3779b1) >>> 16) % reads.length;
-  return {
-    start: (n) => (reads[variantFor(n)] as (typeof reads)[number])([idFor(n)]),
-    finish(answer, n) {
-      expectUsers(client.rows(answer), idFor(n));
-      expectEqual(firstRow(client, answer)?.variant, variantFor(n), 'statement');
-    },
-  };
-};
 
 export function rangeReads(count: number): Workload {
   const firstId = (n: number) => idFor(n, USERS - count + 1);
@@ -92,19 +71,6 @@ export function amongSlowStatements(sleep: string): Workload {
     };
   };
 }
-
-/** One statement, which its values make slow once in 20 times. Only the quick ones are timed. */
-export const amongSlowValues: Workload = (client) => {
-  const count = client.statement('select count(score) as found from users where id between ? and ?');
-  const span = (n: number) => (isRare(n) ? USERS / 2 : 1);
-  const firstId = (n: number) => idFor(n, USERS / 2);
-  return {
-    start: (n) => count([firstId(n), firstId(n) + span(n) - 1]),
-    finish: (answer, n) => expectEqual(Number(firstRow(client, answer)?.found), span(n), 'count'),
-    untimed: isRare,
-    sampleEvery: 1,
-  };
-};
 
 /** The generic plan suits the common tenants, and scans the table for the one that is asked for once in 20. */
 export const skewedReads: Workload = (client) => {

@@ -45,9 +45,10 @@ it('fails a round on a wrong answer', async () => {
 });
 
 describe('command line', () => {
-  it('selects by whole words of a name, or by group', () => {
-    expect(namesFor('pg-point-1', 'telemetry')).toEqual(['pg-point-1', 'otel-metrics', 'otel-traced']);
-    expect(namesFor('pg-rtt')).toEqual(['pg-rtt-1', 'pg-rtt-200']);
+  it('selects by a name, by its first words or by group', () => {
+    expect(namesFor('pg-point-1', 'app-1ms')).toEqual(['app-1ms', 'pg-point-1']);
+    expect(namesFor('otel')).toEqual(['otel-metrics', 'otel-metrics-1ms', 'otel-traced', 'otel-traced-1ms']);
+    expect(namesFor('telemetry')).toEqual(namesFor('otel'));
   });
 
   it.each([

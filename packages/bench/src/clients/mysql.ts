@@ -9,6 +9,12 @@ type Method = 'query' | 'execute';
 export const stockMysql2: Mysql2Module = () => import('mysql2');
 export const dropInMysql2: Mysql2Module = () => import('@pool/mysql2/compat');
 
+export const lazyMysql2: Mysql2Module = async () => {
+  const module = await import('@pool/mysql2/compat');
+  const poolOptions = { lazyBorrow: true };
+  return { ...module, createPool: (options) => module.createPool({ ...options, poolOptions }) };
+};
+
 export async function openMysql2Pool(
   module: Mysql2Module,
   uri: string,

@@ -4,7 +4,6 @@ import type { PoolOptions } from '@pool/core';
 import type { Work } from '../measure/load.js';
 import { CONNECTIONS as max, OURS } from '../scenario.js';
 
-const TIMEOUT_MS = 30_000;
 const create = () => Promise.resolve({});
 const destroy = () => Promise.resolve();
 
@@ -13,7 +12,7 @@ export async function poolWithoutIo(options?: PoolOptions) {
   return createPool({ name: 'no-io', connect: create, validate: destroy, close: destroy }, options);
 }
 
-function cycle<T>(start: () => PromiseLike<T>, finish: (resource: T) => unknown): Work<T> {
+export function cycle<T>(start: () => PromiseLike<T>, finish: (resource: T) => unknown): Work<T> {
   return { start, finish, sampleEvery: 1009 };
 }
 
@@ -25,31 +24,30 @@ class IdleClient extends EventEmitter {
   }
 }
 
-async function pgPool(timeoutMs: number) {
+async function pgPool() {
   const { default: pg } = await import('pg');
   const Client = IdleClient as unknown as new () => ClientBase;
-  const pool = new pg.Pool({ Client, max, connectionTimeoutMillis: timeoutMs, idleTimeoutMillis: timeoutMs });
+  const pool = new pg.Pool({ Client, max, connectionTimeoutMillis: 0, idleTimeoutMillis: 0 });
   return cycle(
     () => pool.connect(),
     (client) => client.release(),
   );
 }
 
-async function genericPool(timeoutMs: number) {
+async function genericPool() {
   const { createPool } = await import('generic-pool');
-  const timeouts = timeoutMs ? { acquireTimeoutMillis: timeoutMs, evictionRunIntervalMillis: 1000 } : {};
-  const pool = createPool({ create, destroy }, { max, ...timeouts });
+  const pool = createPool({ create, destroy }, { max });
   return cycle(
     () => pool.acquire(),
     (resource) => pool.release(resource),
   );
 }
 
-async function lightningPool(timeoutMs: number) {
+async function lightningPool() {
   const { Pool } = await import('lightning-pool');
   const pool = new Pool(
     { create, destroy },
-    { max, maxQueue: 1e6, validation: false, acquireTimeoutMillis: timeoutMs },
+    { max, maxQueue: 1e6, validation: false, acquireTimeoutMillis: 0 },
   );
   return cycle(
     () => pool.acquire(),
@@ -57,7 +55,7 @@ async function lightningPool(timeoutMs: number) {
   );
 }
 
-/** Acquire and release on each pool. tarn and sequelize-pool cannot switch their timeouts off. */
+/** Acquire and release on each pool. Rivals have their timeouts off, but for tarn and sequelize-pool, which cannot. */
 export const CYCLES: Record<string, () => Promise<Work>> = {
   async [OURS]() {
     const pool = await poolWithoutIo();
@@ -66,13 +64,10 @@ export const CYCLES: Record<string, () => Promise<Work>> = {
       (lease) => lease.release(),
     );
   },
-  'pg-pool (timeouts)': () => pgPool(TIMEOUT_MS),
-  'pg-pool (fastest)': () => pgPool(0),
-  'generic-pool (timeouts)': () => genericPool(TIMEOUT_MS),
-  'generic-pool (fastest)': () => genericPool(0),
-  'lightning-pool (timeouts)': () => lightningPool(TIMEOUT_MS),
-  'lightning-pool (fastest)': () => lightningPool(0),
-  async 'sequelize-pool (timeouts)'() {
+  'pg-pool': pgPool,
+  'generic-pool': genericPool,
+  'lightning-pool': lightningPool,
+  async 'sequelize-pool'() {
     const { Pool } = await import('sequelize-pool');
     const pool = new Pool({ create, destroy, validate: () => true, min: 0, max });
     return cycle(
@@ -80,7 +75,7 @@ export const CYCLES: Record<string, () => Promise<Work>> = {
       (resource) => pool.release(resource),
     );
   },
-  async 'tarn (timeouts)'() {
+  async tarn() {
     const { Pool } = await import('tarn');
     const pool = new Pool({ create, destroy, min: 0, max });
     return cycle(

@@ -1,12 +1,11 @@
 import type { Dialect } from 'kysely';
 import type { Knex } from 'knex';
 import type { DataSourceOptions } from 'typeorm';
-import { expectUsers, idFor, POINT_READ, type User } from '../dataset.js';
+import { expectUsers, idFor, type User } from '../dataset.js';
 import type { Work } from '../measure/load.js';
 import { CONNECTIONS } from '../scenario.js';
-import { numbered } from './client.js';
-import { openMysql2Pool, stockMysql2, type Mysql2Module } from './mysql.js';
-import { openPgPool, stockPg, userOf, type PgModule } from './postgres.js';
+import { openMysql2Pool, type Mysql2Module } from './mysql.js';
+import { openPgPool, stockPg, type PgModule } from './postgres.js';
 
 /** The same application code on either module: the driver's own, or our drop-in. */
 export type Consumer<Module> = (module: Module, url: string) => Promise<Work>;
@@ -37,15 +36,6 @@ export const drizzleOnPg: Consumer<PgModule> = async (module, url) => {
   return finding((id) => db.select().from(users).where(eq(users.id, id)).execute());
 };
 
-export const drizzleOnMysql: Consumer<Mysql2Module> = async (module, url) => {
-  const { eq } = await import('drizzle-orm');
-  const { int, mysqlTable, text } = await import('drizzle-orm/mysql-core');
-  const { drizzle } = await import('drizzle-orm/mysql2');
-  const users = mysqlTable('users', { id: int(), name: text(), email: text(), score: int() });
-  const db = drizzle({ client: (await openMysql2Pool(module, url)).promise() });
-  return finding((id) => db.select().from(users).where(eq(users.id, id)).execute());
-};
-
 async function knex(config: Knex.Config): Promise<Work> {
   const db = (await import('knex')).default(config);
   return finding((id) => db<User>('users').select(COLUMNS).where({ id }));
@@ -61,14 +51,6 @@ export const knexOnPg: Consumer<PgModule> = async (module, url) =>
   knex({
     client: 'pg',
     ...(module === stockPg ? builtIn(url) : { connectionPool: await openPgPool(module, url) }),
-  });
-
-export const knexOnMysql: Consumer<Mysql2Module> = async (module, uri) =>
-  knex({
-    client: 'mysql2',
-    ...(module === stockMysql2
-      ? builtIn({ uri })
-      : { connectionPool: (await openMysql2Pool(module, uri)) as Knex.MySQLPoolLike }),
   });
 
 async function typeorm(options: DataSourceOptions): Promise<Work> {
@@ -94,20 +76,3 @@ async function typeorm(options: DataSourceOptions): Promise<Work> {
 
 export const typeormOnPg: Consumer<PgModule> = async (module, url) =>
   typeorm({ type: 'postgres', url, driver: await module(), extra: { idleTimeoutMillis: 0 } });
-
-export const typeormOnMysql: Consumer<Mysql2Module> = async (module, url) =>
-  typeorm({ type: 'mysql', url, driver: await module() });
-
-export const prismaAdapter: Consumer<PgModule> = async (module, url) => {
-  const { PrismaPg } = await import('@prisma/adapter-pg');
-  const adapter = await new PrismaPg(await openPgPool(module, url)).connect();
-  const sql = numbered(POINT_READ);
-  return finding(async (id) => {
-    const { rows } = await adapter.queryRaw({
-      sql,
-      args: [id],
-      argTypes: [{ scalarType: 'int', arity: 'scalar' }],
-    });
-    return rows.map(userOf);
-  });
-};

@@ -7,6 +7,13 @@ export async function onPostgres(url: string): Promise<Pool> {
   return createPool(pgDriver(url), { max });
 }
 
+/** With a parser of the user's own for the integer columns. */
+export async function onPostgresWithParser(url: string): Promise<Pool> {
+  const { types } = await import('pg');
+  types.setTypeParser(types.builtins.INT4, (text) => Number(text));
+  return onPostgres(url);
+}
+
 export async function onMysql(url: string): Promise<Pool> {
   const [{ createPool }, { mysql2Driver }] = await Promise.all([
     import('@pool/core'),

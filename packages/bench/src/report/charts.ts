@@ -20,12 +20,14 @@ type Summaries = Record<string, Summary>;
 /** The charts by file name, each with the section of the page that shows it. */
 export const CHARTS: Record<string, { group: Group; from: (summaries: Summaries) => Chart }> = {
   acquire: { group: 'acquire', from: throughput('cycle-100', 'Cycles') },
-  headline: { group: 'reads', from: throughput('pg-point-200', 'Queries') },
+  headline: { group: 'application', from: throughput('app-1ms', 'Requests') },
+  postgres: { group: 'reads', from: throughput('pg-point-200', 'Queries') },
   mysql: { group: 'reads', from: throughput('mysql-point-200', 'Queries') },
   reads: leads('reads', 'Reads'),
+  transactions: leads('transactions', 'Transactions and tenants'),
   everyday: leads('everyday', 'Other work'),
   'drop-ins': leads('drop-ins', 'Drop-in pools'),
-  orms: leads('orms', 'ORMs and libraries on the drop-in pools'),
+  orms: leads('orms', 'ORMs on the drop-in pools, without lazyBorrow'),
 };
 
 function throughput(name: string, unit: string) {

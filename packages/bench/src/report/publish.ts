@@ -2,19 +2,20 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import { formatNumber } from '../metrics.js';
+import { GROUPS } from '../scenario.js';
 import { SCENARIOS } from '../scenarios/index.js';
 import { CHARTS, drawChart } from './charts.js';
 import type { Summary } from './summary.js';
 import { figuresTable, renderTable, targetsTable } from './tables.js';
 
-const PAGE = resolve(import.meta.dirname, '../../../../docs/performance.md');
+const PAGE = resolve(import.meta.dirname, '../../../../docs/benchmarks.md');
 const FIGURES = resolve(import.meta.dirname, '../../figures.json');
-const GENERATED = /(<!-- generated: (\S+) -->)[^]*?(<!-- end -->)/g;
 
 export interface Result extends Summary {
   /** The machine, Node version and rounds, which can differ between the runs that a page is made of. */
   setup: string;
   server?: string;
+  link?: string;
 }
 
 type Results = Record<string, Result>;
@@ -25,31 +26,36 @@ export async function publish(fresh: Results): Promise<void> {
   const results: Results = {};
   for (const { name } of SCENARIOS) if (known[name]) results[name] = known[name];
 
-  const sections: Record<string, string[]> = {
-    setup: [describeSetups(results)],
-    targets: [renderTable(targetsTable(results))],
-    losses: [describeLosses(results)],
-  };
+  const sections = new Map<string, string[]>(Object.keys(GROUPS).map((group) => [group, []]));
   for (const [name, { group, from }] of Object.entries(CHARTS)) {
     const chart = from(results);
     if (chart.bars.length === 0) continue;
     const path = resolve(PAGE, `../charts/${name}.svg`);
     await mkdir(dirname(path), { recursive: true });
     await writeFile(path, drawChart(chart));
-    (sections[group] ??= []).push(`![${chart.title}](charts/${name}.svg)`);
+    sections.get(group)?.push(`![${chart.title}](charts/${name}.svg)`);
   }
   for (const { name, title, group } of SCENARIOS) {
     const result = results[name];
-    if (result)
-      (sections[group] ??= []).push(`**${title}** (\`${name}\`)`, renderTable(figuresTable(result), 1));
+    if (result) sections.get(group)?.push(`**${title}** (\`${name}\`)`, renderTable(figuresTable(result), 1));
   }
 
-  const page = (await readFile(PAGE, 'utf8')).replace(
-    GENERATED,
-    (_, start: string, name: string, end: string) =>
-      [start, ...(sections[name] ?? ['Not measured.']), end].join('\n\n'),
-  );
-  await writeFormatted(PAGE, page);
+  const page = [
+    '# Benchmarks',
+    '`npm run bench -- --publish` writes this page. [Performance](performance.md) has the method. ' +
+      'A figure is the median of interleaved rounds, and a ratio is taken within each round.',
+    describeSetups(results),
+    '## Where we lose',
+    'Each rival whose throughput was higher than ours. A ratio close to 1 is within the noise.',
+    describeLosses(results),
+    '## Targets',
+    renderTable(targetsTable(results)),
+    ...Object.entries(GROUPS).flatMap(([group, heading]) => {
+      const parts = sections.get(group) ?? [];
+      return parts.length > 0 ? [`## ${heading}`, ...parts] : [];
+    }),
+  ];
+  await writeFormatted(PAGE, page.join('\n\n'));
   await writeFormatted(FIGURES, JSON.stringify(results));
 }
 
@@ -62,7 +68,8 @@ function describeSetups(results: Results): string {
     const scope = setups.size > 1 ? `: ${measured.map(([name]) => `\`${name}\``).join(', ')}` : '';
     return `- ${[setup, ...servers].join('; ')}${scope}.`;
   });
-  return lines.join('\n');
+  const links = new Set(all.flatMap(([, { link }]) => (link ? `- ${link}` : [])));
+  return [...lines, ...links].join('\n');
 }
 
 function describeLosses(results: Results): string {

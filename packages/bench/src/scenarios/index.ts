@@ -1,17 +1,26 @@
 import type { Scenario } from '../scenario.js';
 import { ACQUIRE } from './acquire.js';
-import { DROP_INS } from './drop-ins.js';
+import { APPLICATION } from './application.js';
 import { ORMS } from './orms.js';
-import { EVERYDAY, READS } from './queries.js';
+import { OVERLOAD } from './overload.js';
+import { DROP_INS, EVERYDAY, READS, TRANSACTIONS } from './queries.js';
+import { SIZE } from './size.js';
 import { TELEMETRY } from './telemetry.js';
+import { TENANT_READS } from './tenants.js';
 import { WAITERS } from './waiters.js';
 
 export const SCENARIOS: Scenario[] = [
-  ...ACQUIRE,
-  ...WAITERS,
+  ...APPLICATION,
   ...READS,
+  ...TRANSACTIONS,
+  ...TENANT_READS,
   ...EVERYDAY,
   ...DROP_INS,
   ...ORMS,
   ...TELEMETRY,
+  ...ACQUIRE,
+  ...WAITERS,
+  ...OVERLOAD,
+  // Last, because the server goes on writing 20,000 tables for a while.
+  ...SIZE,
 ];

@@ -1,41 +1,55 @@
-import { connectPgSimple, graphileWorker } from '../clients/libraries.js';
-import { dropInMysql2, stockMysql2 } from '../clients/mysql.js';
+import { dropInMysql2, lazyMysql2, stockMysql2 } from '../clients/mysql.js';
 import * as orms from '../clients/orms.js';
-import { dropInPg, stockPg } from '../clients/postgres.js';
+import { dropInPg, dropInPgWith, stockPg } from '../clients/postgres.js';
 import { underLoad } from '../measure/load.js';
-import { callersLabel, mapValues, OURS, times, type Scenario, type ServerName } from '../scenario.js';
+import {
+  at1Ms,
+  callersLabel,
+  mapValues,
+  onBothLinks,
+  OURS,
+  parity,
+  times,
+  type LinkTarget,
+  type Scenario,
+  type ServerName,
+} from '../scenario.js';
 
-const CALLERS = 50;
+const CALLERS = 200;
 const STOCK = 'stock pool';
+const LAZY = `${OURS} (lazyBorrow)`;
 
-function onBoth<Module>(server: ServerName, database: string, dropIn: Module, stock: Module) {
-  return (name: string, what: string, consumer: orms.Consumer<Module>): Scenario => ({
-    name,
-    title: `${database}: ${what}, ${callersLabel(CALLERS)}`,
+function pointReads<Module>(
+  server: ServerName,
+  orm: string,
+  consumer: orms.Consumer<Module>,
+  modules: Record<string, Module>,
+  ...targets: LinkTarget[]
+): Scenario[] {
+  return onBothLinks({
+    name: `${server === 'postgres' ? 'pg' : server}-${orm.toLowerCase()}`,
+    title: `${orm} point reads, ${callersLabel(CALLERS)}`,
     group: 'orms',
     server,
     contestants: mapValues(
-      { [OURS]: dropIn, [STOCK]: stock },
+      modules,
       (module) => async (url) => underLoad(CALLERS, await consumer(module, url)),
     ),
-    targets: [times(1, STOCK)],
-    roundsFactor: 3,
+    targets,
+    // An ORM has far more code to compile.
+    warmUpRounds: 5,
   });
 }
 
-const pg = onBoth('postgres', 'PostgreSQL', dropInPg, stockPg);
-const mysql = onBoth('mysql', 'MySQL', dropInMysql2, stockMysql2);
+const PG_PAIR = { [OURS]: dropInPg, [STOCK]: stockPg };
+const PG = { ...PG_PAIR, [LAZY]: dropInPgWith({ lazyBorrow: true }) };
+const MYSQL = { [OURS]: dropInMysql2, [LAZY]: lazyMysql2, [STOCK]: stockMysql2 };
+const lazily = (factor: number) => [times(1, STOCK), at1Ms({ ...times(factor, STOCK), of: LAZY })];
 
 export const ORMS: Scenario[] = [
-  pg('kysely-pg', 'Kysely point reads', orms.kyselyOnPg),
-  pg('drizzle-pg', 'Drizzle point reads', orms.drizzleOnPg),
-  pg('knex-pg', 'Knex point reads', orms.knexOnPg),
-  pg('typeorm-pg', 'TypeORM point reads', orms.typeormOnPg),
-  pg('prisma-adapter', "queryRaw on Prisma's pg adapter, with no generated client", orms.prismaAdapter),
-  pg('graphile-worker', 'graphile-worker jobs, added and run', graphileWorker),
-  pg('connect-pg-simple', 'connect-pg-simple session reads', connectPgSimple),
-  mysql('kysely-mysql', 'Kysely point reads', orms.kyselyOnMysql),
-  mysql('drizzle-mysql', 'Drizzle point reads', orms.drizzleOnMysql),
-  mysql('knex-mysql', 'Knex point reads', orms.knexOnMysql),
-  mysql('typeorm-mysql', 'TypeORM point reads', orms.typeormOnMysql),
-];
+  pointReads('postgres', 'Kysely', orms.kyselyOnPg, PG, ...lazily(2.5)),
+  pointReads('postgres', 'Knex', orms.knexOnPg, PG, ...lazily(2.5)),
+  pointReads('postgres', 'TypeORM', orms.typeormOnPg, PG, ...lazily(1.5)),
+  pointReads('postgres', 'Drizzle', orms.drizzleOnPg, PG_PAIR, parity(STOCK)),
+  pointReads('mysql', 'Kysely', orms.kyselyOnMysql, MYSQL, ...lazily(2.5)),
+].flat();

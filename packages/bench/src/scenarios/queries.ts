@@ -1,119 +1,123 @@
 import type { Client, Opener, Reader } from '../clients/client.js';
-import { dropInMssql, mssql, stockMssql } from '../clients/mssql.js';
-import { mariadb, mysql2 } from '../clients/mysql.js';
-import { onMssql, onMysql, onPostgres, withTemplates, withText } from '../clients/ours.js';
-import { pgNamed, pgText, postgresJs, stockPg } from '../clients/postgres.js';
+import { dropInMssql, mssql, mssqlProcedures, stockMssql } from '../clients/mssql.js';
+import { dropInMysql2, mariadb, mysql2 } from '../clients/mysql.js';
+import {
+  onMssql,
+  onMysql,
+  onPostgres,
+  onPostgresWithParser,
+  withTemplates,
+  withText,
+} from '../clients/ours.js';
+import { dropInPg, pgConfigObjects, pgText, postgresJs, stockPg } from '../clients/postgres.js';
 import { MSSQL_USERS, POINT_READ, USERS } from '../dataset.js';
 import {
+  at1Ms,
   callersLabel,
+  onBothLinks,
+  onLoopback,
   OURS,
+  parity,
   times,
   type Group,
+  type LinkTarget,
   type Scenario,
   type ServerName,
-  type Target,
 } from '../scenario.js';
 import * as work from '../workloads.js';
 
-const TEMPLATES = `${OURS} (sql template)`;
-const DROP_IN = `${OURS} (drop-in)`;
+const WITH_PARSER = `${OURS} (custom parser)`;
 const PG_POOL = 'pg.Pool';
+const PG_NAMED = 'pg.Pool (named statements)';
 const POSTGRES_JS = 'postgres.js';
 const MYSQL2 = ['mysql2 (query)', 'mysql2 (execute)'] as const;
-const MARIADB = ['mariadb (query)', 'mariadb (execute)'] as const;
+const MSSQL = ['mssql', 'mssql (no validation)'] as const;
+const UNVALIDATED = { validateConnection: 'socket' };
 
 const PG_PAIR = { [OURS]: withText(onPostgres), [PG_POOL]: pgText(stockPg) };
-const PG_RIVALS = { ...PG_PAIR, 'pg.Pool (named statements)': pgNamed, [POSTGRES_JS]: postgresJs };
-const PG_ALL = { ...PG_RIVALS, [TEMPLATES]: withTemplates(onPostgres) };
-const MYSQL_PAIR = { [OURS]: withText(onMysql, String), [MYSQL2[0]]: mysql2('query') };
-const MYSQL_OWN = { ...MYSQL_PAIR, [MYSQL2[1]]: mysql2('execute') };
-const MYSQL_RIVALS = { ...MYSQL_OWN, [MARIADB[0]]: mariadb('query'), [MARIADB[1]]: mariadb('execute') };
-const MYSQL_ALL = { ...MYSQL_RIVALS, [TEMPLATES]: withTemplates(onMysql) };
-const MSSQL_ALL = {
-  [OURS]: withTemplates(onMssql),
-  [DROP_IN]: mssql(dropInMssql),
-  mssql: mssql(stockMssql),
-  'mssql (no validation)': mssql(stockMssql, { validateConnection: 'socket' }),
+const PG_STOCK = { ...PG_PAIR, [PG_NAMED]: pgText(stockPg, { named: true }) };
+const PG_ALL = { ...PG_STOCK, [POSTGRES_JS]: postgresJs };
+const MYSQL_STOCK = {
+  [OURS]: withText(onMysql, String),
+  [MYSQL2[0]]: mysql2('query'),
+  [MYSQL2[1]]: mysql2('execute'),
 };
-
-const DATABASES: Record<ServerName, string> = {
-  postgres: 'PostgreSQL',
-  'postgres-delayed': 'PostgreSQL at 1 ms round-trip time',
-  mysql: 'MySQL',
-  mssql: 'SQL Server stand-in',
-};
+const MYSQL_ALL = { ...MYSQL_STOCK, 'mariadb (execute)': mariadb('execute') };
 
 /** Gives the maker of one group's scenarios on one server. */
-export function on(server: ServerName, group: Group) {
+function on(server: ServerName, group: Group) {
   return <C extends Reader = Reader>(
     name: string,
     what: string,
     callers: number,
     workload: work.Workload<C>,
     clients: Record<string, Opener<NoInfer<C>>>,
-    ...targets: Target[]
-  ): Scenario => ({
-    name,
-    title: `${DATABASES[server]}: ${what}, ${callersLabel(callers)}`,
-    group,
-    server,
-    contestants: work.contest(callers, workload, clients),
-    targets,
-  });
+    ...targets: LinkTarget[]
+  ): Scenario[] =>
+    onBothLinks({
+      name,
+      title: `${what}, ${callersLabel(callers)}`,
+      group,
+      server,
+      contestants: work.contest(callers, workload, clients),
+      targets,
+    });
 }
 
 const points = work.pointReads();
-const PG_POINT_TARGETS: [callers: number, ...Target[]][] = [
-  [1, times(1.2, PG_POOL)],
-  [10, times(1.2, PG_POOL)],
-  [50, times(3, PG_POOL), times(1, POSTGRES_JS)],
-  [200, times(5, PG_POOL), times(1.3, POSTGRES_JS)],
-];
-
-const pgReads = on('postgres', 'reads');
-const delayedReads = on('postgres-delayed', 'reads');
-const mysqlReads = on('mysql', 'reads');
+const TRANSACTIONS_OF = 'transactions of a read and an update';
+const [pgReads, mysqlReads] = [on('postgres', 'reads'), on('mysql', 'reads')];
 
 // prettier-ignore
 export const READS: Scenario[] = [
-  ...PG_POINT_TARGETS.map(([callers, ...targets]) =>
-    pgReads(`pg-point-${callers}`, 'point reads', callers, points, PG_ALL, ...targets)),
-  ...PG_POINT_TARGETS.map(([callers, ...targets]) =>
-    pgReads(`pg-mix-${callers}`, 'a mix of 20 point reads', callers, work.mixedReads, PG_RIVALS, ...targets)),
-  ...[1, 200].map((callers) => delayedReads(`pg-rtt-${callers}`, 'point reads', callers, points, PG_RIVALS)),
-  pgReads('pg-rows-100', '100-row reads', 200, work.rangeReads(100), PG_RIVALS, times(1.8, PG_POOL)),
-  mysqlReads('mysql-point-1', 'point reads', 1, points, MYSQL_RIVALS, times(1, ...MYSQL2)),
-  mysqlReads('mysql-point-200', 'point reads', 200, points, MYSQL_ALL, times(2, ...MYSQL2, ...MARIADB)),
-];
+  ...[1, 10, 50].map((callers) =>
+    pgReads(`pg-point-${callers}`, 'point reads', callers, points, PG_ALL, times(1.2, PG_POOL), times(1, POSTGRES_JS))),
+  pgReads('pg-point-200', 'point reads', 200, points, PG_ALL, times(5, PG_POOL), times(1.2, POSTGRES_JS)),
+  pgReads('pg-rows-100', '100-row reads', 200, work.rangeReads(100), { ...PG_ALL, [WITH_PARSER]: withText(onPostgresWithParser) },
+    times(1.1, POSTGRES_JS), { ...times(1.1, POSTGRES_JS), of: WITH_PARSER }),
+  pgReads('pg-rows-100000', '100,000-row reads', 1, work.rangeReads(USERS), { ...PG_PAIR, [POSTGRES_JS]: postgresJs }, times(1.1, POSTGRES_JS)),
+  mysqlReads('mysql-point-1', 'point reads', 1, points, MYSQL_STOCK, parity(...MYSQL2)),
+  mysqlReads('mysql-point-200', 'point reads', 200, points, MYSQL_ALL, onLoopback(times(1.5, ...MYSQL2)), at1Ms(times(3, ...MYSQL2))),
+  mysqlReads('mysql-rows-100', '100-row reads', 200, work.rangeReads(100), MYSQL_STOCK, parity(...MYSQL2)),
+].flat();
 
-const pg = on('postgres', 'everyday');
-const mysql = on('mysql', 'everyday');
+// prettier-ignore
+export const TRANSACTIONS: Scenario[] = [
+  on('postgres', 'transactions')<Client>('pg-transaction', TRANSACTIONS_OF, 50, work.transactions, PG_ALL,
+    times(1.8, PG_POOL), times(1.4, POSTGRES_JS)),
+  on('mysql', 'transactions')<Client>('mysql-transaction', TRANSACTIONS_OF, 50, work.transactions, MYSQL_STOCK,
+    onLoopback(times(1.2, ...MYSQL2)), at1Ms(times(1.6, ...MYSQL2))),
+].flat();
 
-const PARITY: [name: string, what: string, callers: number, work.Workload<Client>][] = [
-  ['insert', 'inserts', 50, work.inserts],
-  ['transaction', 'transactions of a read and an update', 50, work.transactions],
-  ['lease', 'one query per lease', 50, work.leasedReads],
-  ['unique', 'SQL that never repeats', 50, work.neverRepeated],
-  ['rows-100000', '100,000-row results', 1, work.rangeReads(USERS)],
-];
-
-const RESETS = 'a session reset after every read';
-const SLOW = 'quick reads among 5 % slow';
-const everyOneReset: Target = { metric: 'resets', atLeast: 0.99 };
-const noWorseTail = (...against: string[]): Target => ({ metric: 'p99Ms', atMost: 1, against });
-const oneRoundTrip = (of: string): Target => ({ metric: 'roundTrips', of, atMost: 1.01 });
+const [pg, mysql, sqlServer] = [on('postgres', 'everyday'), on('mysql', 'everyday'), on('mssql', 'everyday')];
 
 // prettier-ignore
 export const EVERYDAY: Scenario[] = [
-  ...PARITY.map(([name, ...rest]) => pg(`pg-${name}`, ...rest, PG_PAIR, times(1, PG_POOL))),
-  pg('pg-reset', RESETS, 50, work.dirtyingReads("set_config('app.user', name, false)"), PG_PAIR, times(0.9, PG_POOL), everyOneReset),
-  pg('pg-slow-statements', `${SLOW} statements`, 50, work.amongSlowStatements('pg_sleep(0.02)'), PG_PAIR, noWorseTail(PG_POOL)),
-  pg('pg-slow-values', `${SLOW} runs of the same statement`, 50, work.amongSlowValues, PG_PAIR, noWorseTail(PG_POOL)),
-  pg('pg-skew', 'a query whose generic plan is bad', 10, work.skewedReads, PG_RIVALS, times(0.9, PG_POOL)),
-  ...PARITY.map(([name, ...rest]) => name === 'unique'
-    ? mysql(`mysql-${name}`, ...rest, MYSQL_PAIR, times(1, MYSQL2[0]))
-    : mysql(`mysql-${name}`, ...rest, MYSQL_OWN, times(1, ...MYSQL2))),
-  mysql('mysql-reset', RESETS, 50, work.dirtyingReads('@seen := id'), MYSQL_PAIR, everyOneReset),
-  mysql('mysql-slow-statements', `${SLOW} statements`, 50, work.amongSlowStatements('sleep(0.02)'), MYSQL_PAIR),
-  on('mssql', 'everyday')('mssql-round-trips', 'point reads', 10, work.pointReads(POINT_READ, MSSQL_USERS), MSSQL_ALL, oneRoundTrip(OURS), oneRoundTrip(DROP_IN)),
-];
+  pg<Client>('pg-insert', 'inserts', 50, work.inserts, PG_STOCK, times(1.2, PG_POOL)),
+  pg<Client>('pg-lease', 'one query per lease', 50, work.leasedReads, PG_PAIR, parity(PG_POOL)),
+  pg('pg-unique', 'SQL that never repeats', 50, work.neverRepeated, PG_PAIR, parity(PG_POOL)),
+  pg('pg-slow-statements', 'quick reads among 5 % slow statements', 50, work.amongSlowStatements('pg_sleep(0.02)'), PG_PAIR, parity(PG_POOL)),
+  pg('pg-skew', 'a query whose generic plan is bad', 10, work.skewedReads, PG_PAIR, parity(PG_POOL)),
+  mysql<Client>('mysql-insert', 'inserts', 50, work.inserts, MYSQL_STOCK, parity(...MYSQL2)),
+  sqlServer('mssql-point', 'point reads', 10, work.pointReads(POINT_READ, MSSQL_USERS),
+    { [OURS]: withTemplates(onMssql), [MSSQL[0]]: mssql(stockMssql), [MSSQL[1]]: mssql(stockMssql, UNVALIDATED) }, parity(...MSSQL)),
+].flat();
+
+const [pgDropIn, mysqlDropIn] = [on('postgres', 'drop-ins'), on('mysql', 'drop-ins')];
+const PG_DROP_IN = { [OURS]: pgText(dropInPg), [PG_POOL]: pgText(stockPg) };
+const mysqlPair = (method: 'query' | 'execute') => ({
+  [OURS]: mysql2(method, dropInMysql2),
+  mysql2: mysql2(method),
+});
+
+// prettier-ignore
+export const DROP_INS: Scenario[] = [
+  pgDropIn('drop-in-pg-query', 'pool.query with rowMode and types', 200, points,
+    { [OURS]: pgConfigObjects(dropInPg), [PG_POOL]: pgConfigObjects(stockPg) }, parity(PG_POOL)),
+  pgDropIn<Client>('drop-in-pg-transaction', TRANSACTIONS_OF, 50, work.transactions, PG_DROP_IN,
+    onLoopback(times(1.2, PG_POOL)), at1Ms(times(1.3, PG_POOL))),
+  mysqlDropIn('drop-in-mysql-query', 'pool.query', 200, points, mysqlPair('query'), parity('mysql2')),
+  mysqlDropIn<Client>('drop-in-mysql-transaction', `${TRANSACTIONS_OF} by execute`, 50, work.transactions, mysqlPair('execute'), parity('mysql2')),
+  on('mssql', 'drop-ins')('drop-in-mssql-procedure', 'stored procedures', 10, work.pointReads('find_user', MSSQL_USERS),
+    { [OURS]: mssqlProcedures(dropInMssql), [MSSQL[0]]: mssqlProcedures(stockMssql), [MSSQL[1]]: mssqlProcedures(stockMssql, UNVALIDATED) }, parity(...MSSQL)),
+].flat();

@@ -1,9 +1,10 @@
 import { onPostgres, withText } from '../clients/ours.js';
 import { expectEqual } from '../dataset.js';
 import { underLoad } from '../measure/load.js';
-import { OURS, times, type Contestant, type Scenario, type Target } from '../scenario.js';
+import { onBothLinks, OURS, parity, type Contestant, type Scenario, type Target } from '../scenario.js';
 import { pointReads } from '../workloads.js';
 
+const CALLERS = 200;
 const ON = `${OURS} (otel on)`;
 const OFF = `${OURS} (otel off)`;
 
@@ -43,27 +44,20 @@ function reading(callers: number, instrumented: boolean, traced: boolean): Conte
   };
 }
 
-function onAgainstOff(
-  name: string,
-  what: string,
-  callers: number,
-  traced: boolean,
-  targets: Target[],
-): Scenario {
-  return {
+function onAgainstOff(name: string, what: string, traced: boolean, targets: Target[]): Scenario[] {
+  return onBothLinks({
     name,
-    title: `PostgreSQL: point reads ${what}, ${callers} callers`,
+    title: `point reads ${what}, ${CALLERS} callers`,
     group: 'telemetry',
     server: 'postgres',
-    contestants: { [ON]: reading(callers, true, traced), [OFF]: reading(callers, false, traced) },
+    contestants: { [ON]: reading(CALLERS, true, traced), [OFF]: reading(CALLERS, false, traced) },
     targets,
-    roundsFactor: 8,
-  };
+    roundsFactor: 2,
+  });
 }
 
-const withinFivePercent = [{ ...times(0.95, OFF), of: ON }];
-
 export const TELEMETRY: Scenario[] = [
-  onAgainstOff('otel-metrics', 'with metrics', 200, false, withinFivePercent),
-  onAgainstOff('otel-traced', 'with metrics, each in a recorded trace', 200, true, withinFivePercent),
+  ...onAgainstOff('otel-metrics', 'with metrics', false, [{ ...parity(OFF), of: ON }]),
+  // No target: one side makes a span for each statement, and the other makes none.
+  ...onAgainstOff('otel-traced', 'with metrics and a span for each', true, []),
 ];

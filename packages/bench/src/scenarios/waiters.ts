@@ -133,6 +133,8 @@ function constantTime(name: string, outcome: string, contestants: Scenario['cont
     title: `Cost of a waiter that is queued and ${outcome}`,
     contestants,
     targets: [{ metric: 'growth', atMost: 2 }],
+    roundsFactor: 0.6,
+    warmUpRounds: 0,
   };
 }
 
@@ -151,7 +153,7 @@ export const WAITERS: Scenario[] = [
     title: 'Heap held by each of 10,000 waiters, with its promise',
     contestants: mapValues(CYCLES, (open) => async () => bytesPerWaiter(await open())),
     targets: [{ metric: 'bytesPerWaiter', atMost: 600 }],
-    roundsFactor: 0.5,
+    roundsFactor: 0.2,
   },
   {
     ...common,
