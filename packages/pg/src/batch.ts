@@ -22,6 +22,7 @@ export class Batch extends Turn {
   readonly #finish: (error?: unknown) => void;
   readonly #cancels: number;
   #calls: readonly Call[];
+  #isChained = false;
 
   /** A call that is unsettled at `finish` has had no effect. With an error, there is no telling. */
   constructor(connection: PgConnection, calls: readonly Call[], finish: (error?: unknown) => void) {
@@ -32,7 +33,7 @@ export class Batch extends Turn {
     this.#cancels = connection.sender.cancels;
   }
 
-  submit(): undefined {
+  submit(): void {
     this.#connection.queue.active = this;
     for (const call of this.#calls) {
       try {
@@ -43,7 +44,6 @@ export class Batch extends Turn {
       }
     }
     this.#send();
-    return undefined;
   }
 
   handleError(error: unknown): void {
@@ -65,11 +65,12 @@ export class Batch extends Turn {
     if (calls.length === 0 || sender.cancels !== this.#cancels)
       return process.nextTick(() => connection.endTurn(this));
 
-    cleanliness.isResetDue ||= !cleanliness.isClean && cleanliness.reset !== undefined;
+    if (!cleanliness.isClean) cleanliness.requestReset();
     sender.vet();
     const opened = sender.open(undefined, false);
     const exchange = opened.exchange.add(BEGIN);
     const last = calls.at(-1);
+    this.#isChained = sender.server.takesChain;
     for (const call of calls) {
       call.start = exchange.mark;
       if (call.settings?.length) {
@@ -90,11 +91,12 @@ export class Batch extends Turn {
   #addSeparation(exchange: Exchange): void {
     const { cleanliness, server } = this.#connection.sender;
     const { reset } = cleanliness;
-    exchange.add(CHAIN);
+    if (server.takesChain) exchange.add(CHAIN);
+    else exchange.add(COMMIT).add(BEGIN);
     if (reset === undefined) return;
     exchange.add(reset.script);
     if (!server.cachesSequences) exchange.add(DISCARD_SEQUENCES);
-    if (!reset.sharesTransaction) exchange.add(COMMIT).add(BEGIN);
+    if (!reset.sharesTransaction || !server.takesChain) exchange.add(COMMIT).add(BEGIN);
   }
 
   #answered(opened: Opened): void {
@@ -117,7 +119,9 @@ export class Batch extends Turn {
       return this.#connection.endTurn(this);
     // A chained transaction is read-only if hidden code made the one before it so.
     const mayBeInherited = code === '25006' && failed !== calls[0];
-    if (wentStale(sender, exchange, failed)) failed.isPlain = true;
+    const wasChained = this.#isChained && exchange.at === failed.end - 1 && failed !== calls.at(-1);
+    if (wasChained && (code === '42601' || code === '0A000')) sender.server.takesChain = false;
+    else if (wentStale(sender, exchange, failed)) failed.isPlain = true;
     else if (!mayBeInherited && !metLostScript(exchange, failed)) failed.fail(error);
     this.#send();
   }

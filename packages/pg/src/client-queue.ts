@@ -1,4 +1,3 @@
-import { ignore } from '@pool/core/adapter';
 import pg from 'pg';
 import type { ClientInternals, Queued } from './internals.js';
 import type { TransactionStatus } from './wire/exchange.js';
@@ -7,7 +6,7 @@ import type { TransactionStatus } from './wire/exchange.js';
 export abstract class Turn implements Queued {
   /** True if it ends only when its reader goes on. */
   readonly isStream: boolean = false;
-  abstract submit(): undefined;
+  abstract submit(): void;
   /** pg calls this when the link is gone. */
   abstract handleError(error: unknown): void;
   /** pg calls this when the turn is over, before it starts the next. */
@@ -111,20 +110,4 @@ function isStream(query: Queued | undefined): boolean {
   if (query instanceof Turn) return query.isStream;
   // Another copy of pg has a Query class of its own.
   return !('requiresPreparation' in query);
-}
-
-/** One of the pool's own statements as a query of pg's, whose rows are raw text. */
-export function rawQuery(
-  text: string,
-  values: readonly unknown[] | undefined,
-  callback: (error: unknown, result?: pg.QueryArrayResult<(string | null)[]>) => void = ignore,
-): Queued {
-  const types = { getTypeParser: () => String };
-  return new pg.Query({
-    text,
-    values,
-    rowMode: 'array',
-    types,
-    callback,
-  } as pg.QueryConfig) as unknown as Queued;
 }

@@ -1,8 +1,8 @@
-import type { ConnectionStatus, ConnectionWatcher, Statement } from '@pool/core';
+import type { Borrow, ConnectionStatus, ConnectionWatcher, Statement } from '@pool/core';
 import { hintsOf, ignore } from '@pool/core/adapter';
 import type { Socket } from 'node:net';
 import type pg from 'pg';
-import { ClientQueue, rawQuery, type Turn } from './client-queue.js';
+import { ClientQueue, type Turn } from './client-queue.js';
 import { dialect } from './dialect.js';
 import { sendForeign } from './foreign.js';
 import { ClientInternals, wakeCursors, type Queued } from './internals.js';
@@ -46,6 +46,8 @@ export class PgConnection {
   /** The server's key for cancel requests, as given at login. */
   key: { processID: number; secretKey: number } | undefined = undefined;
   watcher: ConnectionWatcher | undefined = undefined;
+  /** The last borrow that asked for a handle. */
+  borrow: Borrow | undefined = undefined;
   /** The pool itself has dropped the link. */
   destroyed = false;
   #isDead = false;
@@ -134,7 +136,7 @@ export class PgConnection {
 
   rows(text: string, values?: readonly unknown[], isProbe = false): Promise<TextRow[]> {
     return new Promise((resolve, reject) => {
-      const query = rawQuery(text, values, (error, result) => {
+      const query = this.internals.rawQuery(text, values, (error, result) => {
         if (result !== undefined) resolve(result.rows);
         // pg reports an error before the server is ready again, and the caller may write at once.
         else if (this.#running[0]?.query !== query) reject(error);
@@ -202,6 +204,9 @@ export class PgConnection {
 
   #admit(query: Queued): (submit: () => unknown) => unknown {
     const announcement = this.#announced;
+    const isStray = announcement === undefined && this.setUpLog === undefined;
+    const isBorrowers = isStray && this.borrow?.ended === false;
+    if (isBorrowers) this.borrow?.markDirty();
     const isOwn = announcement?.isOwn === true;
     const { text, values } = query.cursor ?? query;
     // A patch may send other statements than the one that it was given.
@@ -211,6 +216,8 @@ export class PgConnection {
 
     return (send) => {
       const { name } = query;
+      const { cleanliness } = this.sender;
+      const isBetweenBorrows = isStray && !isBorrowers && (cleanliness.isClean || cleanliness.isResetDue);
       this.#running.push({ query, announcement });
       if (statement !== undefined && this.setUpLog !== undefined) this.#record(statement, values);
       const submit = () => {
@@ -218,7 +225,10 @@ export class PgConnection {
           this.internals.forgetNamed(name);
           this.client.connection.close({ type: 'S', name }, true);
         }
-        return send();
+        const error = send();
+        // A hook has kept the client and uses it between borrows, so no borrow's end would bring a reset.
+        if (isBetweenBorrows) cleanliness.requestReset();
+        return error;
       };
       const wasSkipped = () => name !== undefined && this.internals.forgetSubmitted(name);
       const error = sendForeign(this.sender, this.queue, { query, statement, isOwn, submit, wasSkipped });

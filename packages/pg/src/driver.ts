@@ -1,5 +1,5 @@
 import type { Driver } from '@pool/core';
-import { configSource, untilAborted, type ConfigSource, type Target } from '@pool/core/adapter';
+import { configSource, ignore, untilAborted, type ConfigSource, type Target } from '@pool/core/adapter';
 import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import type { Client, ClientConfig } from 'pg';
@@ -56,7 +56,7 @@ export function createDriver(
       return connection;
     },
     // The empty query works even in a failed transaction, and a refusal is a sign of life too.
-    validate: async (connection) => void (await connection.rows('').catch(unlessLost)),
+    validate: (connection) => connection.rows('').then(ignore, unlessLost),
     close: (connection) => connection.close(),
     expose: createHandle,
     errors: { classify, refreshesCredentials },

@@ -39,7 +39,10 @@ export function sendForeign(sender: Sender, queue: ClientQueue, foreign: Foreign
   const again = later(() => sendForeign(sender, queue, foreign));
   // A COPY stream takes over the socket, and with it any answer that is still to come.
   const followsAtOnce = isOrdinary(query);
-  if (sender.isBlocked || (sender.hasBackgroundWork && !followsAtOnce)) return sender.afterBackground(again);
+  if (sender.isBlocked || (sender.hasBackgroundWork && !followsAtOnce)) {
+    sender.afterBackground(again);
+    return undefined;
+  }
   if (isOwn && !sender.isDirect) return submit();
 
   let opened: Opened;
@@ -62,7 +65,7 @@ export function sendForeign(sender: Sender, queue: ClientQueue, foreign: Foreign
     );
   }
 
-  const onEnd = (passed: () => void) => () => {
+  const onEnd = (passed: () => void) => (): void => {
     if (!exchange.handsOver || exchange.error !== undefined) sender.setStatus(exchange.status);
     const outcome = sender.recover(opened);
     if (exchange.isLost) return;
@@ -71,7 +74,10 @@ export function sendForeign(sender: Sender, queue: ClientQueue, foreign: Foreign
     if (outcome === 'retry') again();
     else fail(exchange.error);
   };
-  if (!followsAtOnce) return sender.send(exchange.sync(), onEnd(later(submit)));
+  if (!followsAtOnce) {
+    sender.send(exchange.sync(), onEnd(later(submit)));
+    return undefined;
+  }
 
   exchange.handsOver = true;
   exchange.isSynced = endsWithSync(query) === true;

@@ -19,6 +19,7 @@ export type Handle = pg.Client & { [BORROWED]: { connection: PgConnection; borro
 
 /** `lease.connection`: pg's Client, for one borrow. */
 export function createHandle(connection: PgConnection, borrow: Borrow): pg.Client {
+  connection.borrow = borrow;
   return guard(connection.client, borrow, RULES, new Overrides(connection, borrow));
 }
 
@@ -45,16 +46,18 @@ class Overrides {
       const text = typeof config.text === 'string' ? config.text : '';
       request = borrow.announce(text, Array.isArray(call.values) ? call.values : undefined, options);
     } catch (error) {
-      return callback ? process.nextTick(callback, error) : Promise.reject(error as Error);
+      if (callback === undefined) return Promise.reject(error);
+      process.nextTick(callback, error);
+      return undefined;
     }
 
     if (options === undefined) return this.#leaveToPg(request, args[0], call, callback);
-    if (callback !== undefined)
-      return this.#send(request, (...outcome) => process.nextTick(callback, ...outcome));
+    if (callback !== undefined) {
+      this.#send(request, (...outcome) => process.nextTick(callback, ...outcome));
+      return undefined;
+    }
     return new Promise((resolve, reject) => {
-      this.#send(request, (error, result) =>
-        result === undefined ? reject(error as Error) : resolve(result),
-      );
+      this.#send(request, (error, result) => (result === undefined ? reject(error) : resolve(result)));
     }).catch(rethrowAtCaller);
   }
 

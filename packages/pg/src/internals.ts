@@ -43,6 +43,8 @@ interface Members {
   sslNegotiation?: string;
 }
 
+const RAW_TEXT = { getTypeParser: () => String };
+
 export const Connection = (pg as unknown as { Connection: new (config: object) => Wire }).Connection;
 
 function version(): string {
@@ -102,6 +104,17 @@ export class ClientInternals {
 
   get sslNegotiation(): string | undefined {
     return this.#client.sslNegotiation;
+  }
+
+  /** One of the pool's own statements, with rows of raw text. It has to be from the client's own copy of pg. */
+  rawQuery(
+    text: string,
+    values: readonly unknown[] | undefined,
+    callback: (error: unknown, result?: pg.QueryArrayResult<(string | null)[]>) => void,
+  ): Queued {
+    const { Query = pg.Query } = this.#client.constructor as { Query?: typeof pg.Query };
+    const config = { text, values, rowMode: 'array', types: RAW_TEXT, callback };
+    return new Query(config as pg.QueryConfig) as unknown as Queued;
   }
 
   /** Sends the next query of the queue, if none is running. */

@@ -22,9 +22,7 @@ export function wayOf({ client, internals, writesOwnMessages }: PgConnection): '
 
 export function run(connection: PgConnection, request: QueryRequest): Promise<QueryResult> {
   return new Promise((resolve, reject) => {
-    send(connection, request, (error, result) =>
-      result === undefined ? reject(error as Error) : resolve(result),
-    );
+    send(connection, request, (error, result) => (result === undefined ? reject(error) : resolve(result)));
   });
 }
 
@@ -61,10 +59,10 @@ export function passThrough(connection: PgConnection, call: Call): boolean {
 
 export const batches: BatchCapability<PgConnection> = {
   accepts(connection, { native, values }) {
-    const { sender, reported } = connection;
-    if (!sender.allowsPipelining || !sender.cleanliness.separatesCallers) return false;
-    // COMMIT AND CHAIN came with version 12.
-    if (!(Number.parseInt(reported.get('server_version') ?? '', 10) >= 12)) return false;
+    const { sender } = connection;
+    // A transaction pooler resets nothing between its clients either, so a batch changes nothing there.
+    if (!sender.isTransactionPooled && !(sender.allowsPipelining && sender.cleanliness.separatesCallers))
+      return false;
     return wayOf(connection) !== 'pg' && !(native === undefined && values?.some(isEmptyArray));
   },
 
@@ -91,7 +89,7 @@ export const batches: BatchCapability<PgConnection> = {
         if (isShown)
           for (const call of calls) call.fail(error ?? new Error('Left its batch, to be run alone'));
         if (error === undefined) resolve();
-        else reject(error as Error);
+        else reject(error);
       };
       connection.enqueue(new Batch(connection, calls, finish));
     }),
@@ -117,7 +115,7 @@ export const pipelining = {
     if (connection.internals.mayHaveQueryTimeout) return undefined;
 
     return new Promise((resolve, reject) => {
-      const call = new Call(request, (error, result) => (result ? resolve(result) : reject(error as Error)));
+      const call = new Call(request, (error, result) => (result ? resolve(result) : reject(error)));
       if (way === 'through' && !passThrough(connection, call)) return;
       const exchange = sender.newExchange();
       const reply = (call.reply = new Reply(request.native as RowOptions | undefined, types));

@@ -40,7 +40,7 @@ export class Run extends Turn {
     this.#cancels = call.request.native === undefined ? connection.sender.cancels : undefined;
   }
 
-  submit(): undefined {
+  submit(): void {
     const call = this.#call;
     const connection = this.#connection;
     connection.queue.active = this;
@@ -53,7 +53,6 @@ export class Run extends Turn {
     } catch (error) {
       process.nextTick(() => this.#fail(error));
     }
-    return undefined;
   }
 
   handleError(error: unknown): void {

@@ -13,7 +13,14 @@ import { Script } from './wire/script.js';
 const ROLLBACK = new Script('rollback');
 /** Leaves the session in a failed transaction, which refuses everything until a ROLLBACK. */
 const FAILED_BEGIN = new Script('begin', `select 'the transaction could not begin'::int`);
-const NOTHING: Written = { resetEnd: 0, end: 0, wasIdle: false, begins: false, hidesOldIds: false };
+const NOTHING: Written = {
+  resetEnd: 0,
+  checkAt: -1,
+  end: 0,
+  wasIdle: false,
+  begins: false,
+  hidesOldIds: false,
+};
 
 export interface Opened {
   readonly exchange: Exchange;
@@ -56,6 +63,11 @@ export class Sender {
 
   get isDirect(): boolean {
     return this.backend.route === 'direct';
+  }
+
+  get isTransactionPooled(): boolean {
+    const { route } = this.backend;
+    return route === 'transaction' || (route === 'unknown' && this.server.sharesSessions);
   }
 
   /** Whether the server is known to take prepared statements, and several statements in one write. */
@@ -157,8 +169,9 @@ export class Sender {
     const metFailure = preface.wasIdle && code === '25P02' && exchange.at === 0;
     if (exchange.at >= preface.end && !metFailure) return 'passed';
 
-    const retries =
-      metFailure || (exchange.at < preface.resetEnd ? this.#resetFailed(exchange) : code === '26000');
+    let retries = metFailure || code === '26000';
+    if (!metFailure && exchange.at < preface.resetEnd) retries = this.#resetFailed(exchange);
+    else if (exchange.at === preface.checkAt) retries ||= this.preface.functionPlans.outdate();
     if (preface.begins && !retries) this.#failBegin(exchange);
     else if (preface.wasIdle && exchange.status !== 'I') this.rollBack();
     return retries ? 'retry' : 'failed';
@@ -197,7 +210,7 @@ export class Sender {
         const exchange = this.newExchange();
         this.preface.writeReset(exchange);
         this.enqueueInBackground(exchange.sync(), () =>
-          exchange.error === undefined ? resolve() : reject(exchange.error as Error),
+          exchange.error === undefined ? resolve() : reject(exchange.error),
         );
         this.link.flush();
       });
@@ -212,7 +225,8 @@ export class Sender {
     this.enqueueInBackground(exchange.sync(), () => {
       this.#isResetting = false;
       if (exchange.error === undefined) this.#resetFailures = 0;
-      else if (!exchange.isLost && this.#resetFailed(exchange)) this.flushSoon();
+      else if (exchange.isLost || !this.#resetFailed(exchange)) return;
+      if (this.cleanliness.isResetDue) this.flushSoon();
     });
   }
 

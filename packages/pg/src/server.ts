@@ -42,6 +42,8 @@ export class Server {
   readonly plans = new Plans();
   /** Whether it takes the pool's reset. `undefined` until one has been tried. */
   takesReset: boolean | undefined = undefined;
+  /** COMMIT AND CHAIN came with version 12, and some look-alike servers lack it. */
+  takesChain = true;
   /** The user allows prepared statements, so the pool may prepare its own too. */
   allowsPreparing = false;
   /** Some sequence hands out its numbers in blocks, which DISCARD SEQUENCES would waste. */

@@ -98,17 +98,18 @@ export class SessionKeeper {
     const { cleanliness } = sender;
     if (cleanliness.reset === undefined || !writesOwnMessages || cleanliness.needsInspection) return false;
     if (cleanliness.isClean) return true;
-    cleanliness.isResetDue = true;
+    cleanliness.requestReset();
     sender.flushSoon();
     return true;
   }
 
   async reset(): Promise<'replace' | undefined> {
-    const { cleanliness } = this.#connection.sender;
+    const { sender } = this.#connection;
+    const { cleanliness } = sender;
     if (!this.#isStarted) await this.#start(await this.#probed);
     const { reset, needsInspection } = cleanliness;
     if (reset === undefined) {
-      const isWanted = this.#context.sessionReset === 'always' && !this.#isTransactionPooled;
+      const isWanted = this.#context.sessionReset === 'always' && !sender.isTransactionPooled;
       return isWanted || this.#mayHaveChanged() ? 'replace' : undefined;
     }
     if (needsInspection && !(await this.#keepsSetUp(reset.setUp))) return 'replace';
@@ -138,17 +139,12 @@ export class SessionKeeper {
     return processId <= 0 || processId > HIGHEST_PROCESS_ID;
   }
 
-  get #isTransactionPooled(): boolean {
-    const route = this.#backend?.route;
-    return route === 'transaction' || (route === 'unknown' && this.#connection.sender.server.sharesSessions);
-  }
-
   /** For a session that the pool may not reset. Only a new connection undoes a change to it. */
   #mayHaveChanged(): boolean {
     const { sender, reported } = this.#connection;
     const { showedChange, ranUnknown } = sender.cleanliness;
     // Under transaction pooling a new connection would not undo what a function did.
-    if (showedChange || (ranUnknown && !this.#isTransactionPooled)) return true;
+    if (showedChange || (ranUnknown && !sender.isTransactionPooled)) return true;
     for (const [name, value] of reported) if (this.#reportedAtStart.get(name) !== value) return true;
     return false;
   }
@@ -198,7 +194,7 @@ export class SessionKeeper {
     if (!connection.writesOwnMessages) return this.#runResetPlainly(reset);
     await connection.settle();
     cleanliness.reset = reset;
-    cleanliness.isResetDue = true;
+    cleanliness.requestReset();
     await sender.resetNow().catch((error: unknown) => {
       if (errorField(error, 'code') !== '26000') throw error;
       // A borrower's code has deallocated the reset's own statements.

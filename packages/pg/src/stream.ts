@@ -89,17 +89,17 @@ class Portal extends Turn {
     await this.#rest();
   }
 
-  submit(): undefined {
+  submit(): void {
     const { sender, queue } = this.#connection;
     const { statement } = this.#request;
     queue.active = this;
-    if (sender.link === undefined) return undefined;
-    if (sender.isBlocked) return void sender.afterBackground(() => this.submit());
+    if (sender.link === undefined) return;
+    if (sender.isBlocked) return sender.afterBackground(() => this.submit());
     let opened: Opened;
     try {
       opened = sender.open(statement, true);
     } catch (error) {
-      return void process.nextTick(() => this.#end({ error }));
+      return process.nextTick(() => this.#end({ error }));
     }
     const { exchange } = opened;
     sender.cleanliness.note(statement);
@@ -114,7 +114,6 @@ class Portal extends Turn {
     };
     this.#exchange = exchange;
     sender.send(exchange, () => this.#answered(opened));
-    return undefined;
   }
 
   handleError(error: unknown): void {

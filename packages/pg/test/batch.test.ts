@@ -92,3 +92,18 @@ it("shows a tracer each user's statement and none of the pool's", async () => {
   expect(new Set(spans.map(({ text, ends }) => `${text} ${ends}`))).toEqual(new Set(['select $1::int 1']));
   expect(spans.length).toBeGreaterThanOrEqual(calls);
 });
+
+it('batches on a server that has no COMMIT AND CHAIN', async () => {
+  const pool = open((await tap(url, { refuses: 'and chain' })).url, { max: 1 });
+  const seen = await inBatches(pool, 30, () => value(pool, 'select * from meddling'));
+  expect(new Set(seen)).toEqual(new Set(['postgres postgres 0 0 0']));
+});
+
+it('replaces changed connections on a server that does not take the reset', async () => {
+  const pool = open((await tap(url, { refuses: 'discard temp' })).url, { max: 1 });
+  expect([await value(pool, 'select 1'), await value(pool, 'select 2'), pool.stats().created]).toEqual([
+    1, 2, 1,
+  ]);
+  await pool.use((lease) => lease.query("set work_mem = '9MB'"));
+  expect(await value(pool, 'show work_mem')).not.toBe('9MB');
+});

@@ -1,7 +1,7 @@
 import { adminQuery, sharedDatabase, startPgBouncer, startPgpool, startPostgres } from '@pool/testbed';
 import Cursor from 'pg-cursor';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { open, value, warm } from './setup.js';
+import { inBatches, open, value, warm } from './setup.js';
 import { tap } from './tap.js';
 
 const TENANT = "select coalesce(current_setting('app.tenant', true), '') as tenant";
@@ -96,6 +96,19 @@ it('under transaction pooling refuses a session setting, and reconnects for no f
     code: 'POOL_SESSION_STATEMENT',
   });
   expect(pool.stats().created).toBe(3);
+});
+
+it('under transaction pooling batches reads, each with its own settings and outcome', async () => {
+  const wire = await tap(await bouncer({ poolSize: 1 }));
+  const pool = open(wire.url, { max: 2, pooler: 'transaction' });
+  const read = (at) =>
+    pool.query(`${TENANT}, 1 / $1::int`, [at % 7], at % 2 ? { settings: { 'app.tenant': at } } : {}).then(
+      ({ rows }) => rows[0].tenant,
+      (error) => error.code,
+    );
+  const outcomes = await inBatches(pool, 60, read);
+  expect(outcomes).toEqual(outcomes.map((_, at) => (at % 7 === 0 ? '22012' : at % 2 ? String(at) : '')));
+  expect([wire.early, pool.stats().evicted]).toEqual([0, 0]);
 });
 
 it("connects while the pooler's only server connection is taken", async () => {

@@ -8,6 +8,7 @@ import copyStreams from 'pg-copy-streams';
 import Cursor from 'pg-cursor';
 import QueryStream from 'pg-query-stream';
 import { beforeAll, describe, expect, it } from 'vitest';
+import { BORROWED } from '../src/handle.js';
 import { open, value, warm, withParameters } from './setup.js';
 import { tap } from './tap.js';
 
@@ -231,6 +232,25 @@ describe('a reset', () => {
     ])
       await pool.use((lease) => lease.query(text));
     expect(pool.stats().created).toBe(1);
+  });
+
+  it('discards the plans inside functions once a new function may hide one that they call', async () => {
+    const define = (head, result) =>
+      `create function ${head} returns text language plpgsql as $$ begin return ${result}; end $$`;
+    await adminQuery(url, `${define('rate(int8)', "'old'")}; ${define('price()', 'rate(1)')}`);
+    const pool = open(url, { max: 1 });
+    await warm(pool, 'select price()');
+    await adminQuery(url, define('rate(int4)', "'new'"));
+    expect(await pool.transaction((tx) => value(tx, 'select price()'))).toBe('new');
+    expect(pool.stats().created).toBe(1);
+  });
+
+  it('follows a statement on the physical client between borrows', async () => {
+    const pool = open(url, { max: 1 });
+    const client = await pool.use(({ connection }) => connection[BORROWED].connection.client);
+    await pool.use((lease) => lease.query('select 1'));
+    await client.query("set work_mem = '9MB'");
+    expect(await value(pool, 'show work_mem')).not.toBe('9MB');
   });
 
   it('survives a function that deallocates its statements', async () => {

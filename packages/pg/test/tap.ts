@@ -22,8 +22,9 @@ function splitter(onMessage, startsUntyped = false) {
  * A relay that reads along. `roundTrips` counts the times that a client spoke after the server had, and
  * `early` the messages written behind a Sync or query whose answer was still to come. With `asPooler` it gives
  * out a process id of its own, and with `byteByByte` it passes answers on in tiny pieces.
+ * The words in `refuses` become a syntax error, as on a server that lacks them.
  */
-export async function tap(url, { asPooler = false, byteByByte = false } = {}) {
+export async function tap(url, { asPooler = false, byteByByte = false, refuses = '' } = {}) {
   const target = new URL(url);
   const seen = { url: '', roundTrips: 0, early: 0, statements: [], clear };
   function clear() {
@@ -52,7 +53,8 @@ export async function tap(url, { asPooler = false, byteByByte = false } = {}) {
     client.on('data', (chunk) => {
       if (unanswered === 0) seen.roundTrips++;
       fromClient(chunk);
-      upstream.write(chunk);
+      const spoilt = chunk.toString('latin1').replaceAll(refuses, '?'.repeat(refuses.length));
+      upstream.write(Buffer.from(spoilt, 'latin1'));
     });
     upstream.on('data', (chunk) => {
       answer = [];

@@ -31,6 +31,7 @@ export class Cleanliness {
   readonly #server: Server;
   readonly #settings: Settings;
   readonly #cache: StatementCache;
+  #requests = 0;
   #statements = 0;
   #statementsBeforeReset = 0;
   /** The session may remember ids that an earlier borrower generated. */
@@ -64,6 +65,13 @@ export class Cleanliness {
     this.showedChange ||= statement?.changesSession ?? true;
   }
 
+  /** Makes a reset due, which none that has been written already can stand for. */
+  requestReset(): void {
+    if (this.reset === undefined) return;
+    this.isResetDue = true;
+    this.#requests++;
+  }
+
   noteTag(tag: string): void {
     this.needsInspection ||= NEEDS_INSPECTION.test(tag);
   }
@@ -84,6 +92,7 @@ export class Cleanliness {
   addReset(exchange: Exchange, reset: Reset): () => void {
     const server = this.#server;
     const statements = this.#statements;
+    const request = this.#requests;
     const keepsIds = server.cachesSequences;
     const isInspected = this.ranUnknown || this.needsInspection;
     exchange.add(reset.listening).add(reset.script);
@@ -95,7 +104,7 @@ export class Cleanliness {
 
     return () => {
       this.#statementsBeforeReset = statements;
-      this.isResetDue = false;
+      if (request === this.#requests) this.isResetDue = false;
       this.#settings.cleared();
       if (statements === this.#statements) this.needsInspection = false;
       if (cached !== undefined) server.cachesSequences = cached.length > 0;

@@ -1,5 +1,5 @@
-import { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
+import { Stream } from 'node:stream';
 import pg from 'pg';
 import { parse, serialize } from 'pg-protocol';
 import { classify } from '../errors.js';
@@ -25,9 +25,9 @@ const HEADER_BYTES = 5;
 /** Above this, copying messages into one buffer costs more than it saves. */
 const MOST_JOINED_BYTES = 256 * 1024;
 
-const decoder = new EventEmitter();
+const decoder = new Stream();
 let decoded: unknown;
-void parse(decoder as Socket, (message) => (decoded = message));
+void parse(decoder as unknown as NodeJS.ReadableStream, (message) => (decoded = message));
 
 /** Leaves the rare and intricate messages to pg's parser. */
 function decode(message: Buffer): unknown {
