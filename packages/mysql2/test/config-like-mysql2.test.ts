@@ -2,7 +2,7 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import mysql from 'mysql2';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { toSettings, withUrl } from '../src/config.js';
 
 const ours = (given) => toSettings({ keepAliveInitialDelay: undefined, ...withUrl(given) });
@@ -36,7 +36,8 @@ const siblings = fc.record(
 
 test('whatever mysql2 reads, the drop-in reads the same way', () => {
   // mysql2 complains there of the parameters that it does not know.
-  using _quiet = vi.spyOn(console, 'error').mockImplementation(() => undefined);
+  const complaints = vi.spyOn(console, 'error').mockImplementation(() => undefined);
+  onTestFinished(() => complaints.mockRestore());
   const property = fc.property(urls, fc.option(siblings), (uri, beside) => {
     const given = () => (beside ? { ...structuredClone(beside), uri } : uri);
     expect(ours(given())).toEqual(new mysql.ConnectionConfig(given()));

@@ -35,8 +35,9 @@ export async function listen(
   pool: Pool<Client>,
   channel: string,
   handler: (payload: string) => unknown,
-  { onReconnect, onError, heartbeatMs = 10_000 }: ListenOptions = {},
+  options: ListenOptions = {},
 ): Promise<Subscription> {
+  const { onReconnect, onError, heartbeatMs = 10_000 } = options;
   if (!('acquire' in (pool as object))) throw invalid('expected a pool. For a drop-in, pass pool.corePool.');
   if (
     typeof channel !== 'string' ||

@@ -1,5 +1,6 @@
 // libpq's `channel_binding` and `require_auth`, which pg reads from a URL and then ignores.
 import { invalidTarget } from '@pool/core/adapter';
+import { TLSSocket } from 'node:tls';
 import type { Client } from 'pg';
 
 export interface LoginOptions {
@@ -60,7 +61,10 @@ export function enforceRules(client: Client, rules: LoginRules, refuse: (error: 
     .prependListener('authenticationCleartextPassword', sendsPassword('password'))
     .prependListener('authenticationMD5Password', sendsPassword('md5'))
     .prependListener('authenticationSASL', ({ mechanisms }: { mechanisms: string[] }) => {
-      check(SCRAM, Boolean(client.ssl) && mechanisms.includes('SCRAM-SHA-256-PLUS'));
+      check(
+        SCRAM,
+        client.connection.stream instanceof TLSSocket && mechanisms.includes('SCRAM-SHA-256-PLUS'),
+      );
     })
     // Only SCRAM's last message, which pg verifies, proves that the server knows the password.
     .prependListener('authenticationSASLFinal', () => (authenticated = true))

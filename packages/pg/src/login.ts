@@ -85,7 +85,7 @@ function attempt(
       drop();
       // A subclass may start to connect only later, which revives a destroyed socket.
       client.connection.prependOnceListener('connect', drop);
-      reject(error as Error);
+      reject(error);
     };
     signal.addEventListener('abort', abort);
     client.on('error', fail);

@@ -9,7 +9,9 @@ afterEach(() => vi.unstubAllEnvs());
 
 function reading(config) {
   const client = new pg.Client(config);
-  const { ssl, binary, keepalives, keepalives_idle, ...parameters } = client.connectionParameters;
+  const { ssl, ...parameters } = client.connectionParameters;
+  // Only pg-native reads these.
+  for (const key of ['binary', 'keepalives', 'keepalives_idle']) parameters[key] = undefined;
   const tls = ssl && { verifies: ssl.rejectUnauthorized !== false };
   return { ...parameters, password: client.password, tls, binary: client.binary, pipeline: client.pipeline };
 }

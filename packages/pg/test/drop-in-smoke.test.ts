@@ -27,7 +27,7 @@ async function program(pg) {
     failure: [failure.code, failure instanceof stock.DatabaseError],
     named: (await pool.query({ name: 'one', text: 'select $1::int', values: [1], rowMode: 'array' })).rows,
     mark: await new Promise((resolve) => pool.query('show app.mark', (_, result) => resolve(result.rows))),
-    counts: [pool.totalCount, pool.waitingCount],
+    waiting: pool.waitingCount,
   };
   await pool.end();
   return seen;

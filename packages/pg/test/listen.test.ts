@@ -75,7 +75,8 @@ test('says after a restart that notifications may have been missed, once it list
 test('warns of a gap if no callback would tell of it', async () => {
   using warning = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
   await using proxy = await startFaultProxy(server);
-  await using _subscription = await listen(open(through(proxy)), 'jobs', () => undefined);
+  await using subscription = await listen(open(through(proxy)), 'jobs', () => undefined);
+  expect(subscription.channel).toBe('jobs');
   proxy.reset();
   await until(() => warning.mock.calls.join()).toMatch(/"jobs": notifications may be missed/);
 });

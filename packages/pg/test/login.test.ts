@@ -131,6 +131,7 @@ describe('a list of hosts', () => {
 });
 
 describe('rules for the login', () => {
+  const canBind = 'enableChannelBinding' in new pg.Client();
   const request = (code, rest = '') =>
     Buffer.concat([Buffer.from([0x52, 0, 0, 0, 8 + rest.length, 0, 0, 0, code]), Buffer.from(rest)]);
   const WELCOME = Buffer.concat([request(0), Buffer.from('Z\0\0\0\x05I')]);
@@ -158,7 +159,7 @@ describe('rules for the login', () => {
   }
 
   test.each([
-    ...Object.keys(ASKS).map((asked) => ['channel_binding=require&sslmode=disable', asked]),
+    ...(canBind ? Object.keys(ASKS) : []).map((asked) => ['channel_binding=require&sslmode=disable', asked]),
     ['require_auth=scram-sha-256', 'password'],
     ['require_auth=scram-sha-256', 'md5'],
     ['require_auth=scram-sha-256', 'nothing'],
@@ -187,7 +188,7 @@ describe('rules for the login', () => {
   test('a real server passes both rules', async () => {
     const query = `channel_binding=require&require_auth=scram-sha-256&sslrootcert=${primary.caFile}`;
     const opening = open(urlOf([primary], query).replace('127.0.0.1', 'localhost'));
-    if (!('enableChannelBinding' in new pg.Client())) return expect(opening).rejects.toThrow(/needs pg 8.14/);
+    if (!canBind) return expect(opening).rejects.toThrow(/needs pg 8.14/);
     const { processID } = await opening;
     expect(await adminQuery(primary.url, `select ssl from pg_stat_ssl where pid = ${processID}`)).toEqual([
       { ssl: true },
