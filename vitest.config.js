@@ -19,7 +19,12 @@ export default defineConfig({
       { extends: true, test: { name: 'main', include: ['{packages,examples}/*/test/**/*.test.ts'] } },
       {
         extends: true,
-        test: { name: 'release', include: ['release-checks/*.test.ts'], testTimeout: 600_000 },
+        test: {
+          name: 'release',
+          include: ['release-checks/*.test.ts'],
+          globalSetup: ['release-checks/global-setup.ts'],
+          testTimeout: 600_000,
+        },
       },
     ],
     globalSetup: [resolve(root, 'packages/testbed/src/global-setup.ts')],

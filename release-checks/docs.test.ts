@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect, it } from 'vitest';
+import { expect, inject, it } from 'vitest';
 import { root, run, tool } from './shell.js';
 
 const pages = (await run("git ls-files '*.md'"))
@@ -33,4 +33,10 @@ it('links only to files that exist', () => {
   );
   expect(links.length).toBeGreaterThan(10);
   expect(links.filter((target) => !existsSync(join(root, target)))).toEqual([]);
+});
+
+it('has an API reference that is current (npm run docs:api)', async () => {
+  const fresh = join(inject('scratch'), 'api');
+  await run(`${tool('typedoc')} --out ${fresh}`);
+  expect(await run(`diff -r docs/api ${fresh}`)).toBe('');
 });

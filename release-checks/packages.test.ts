@@ -1,8 +1,8 @@
 import { sharedDatabase } from '@pool/testbed';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { installed, newProject, tarball } from './project.js';
 import { root, run, tool } from './shell.js';
 
 const PACKAGES = ['core', 'pg', 'mysql2', 'mssql', 'conformance', 'otel'];
@@ -17,25 +17,6 @@ const ADAPTERS = {
     end: 'close',
   },
 };
-const INSTALL = 'npm install --no-audit --no-fund --prefer-offline';
-
-const scratch = mkdtempSync(join(tmpdir(), 'pool-release-'));
-const tarball = (name) => join(scratch, `pool-${name}-${versionOf(`packages/${name}`)}.tgz`);
-const versionOf = (folder) => JSON.parse(readFileSync(join(root, folder, 'package.json'), 'utf8')).version;
-const installed = (name) => `${name}@${versionOf(`node_modules/${name}`)}`;
-
-beforeAll(() =>
-  run(`npm pack --pack-destination ${scratch} ${PACKAGES.map((name) => `-w packages/${name}`).join(' ')}`),
-);
-afterAll(() => rmSync(scratch, { recursive: true, force: true }));
-
-async function newProject(name, dependencies) {
-  const folder = join(scratch, name);
-  mkdirSync(folder);
-  writeFileSync(join(folder, 'package.json'), '{ "private": true }');
-  await run(`${INSTALL} ${dependencies} ${installed('@types/node')}`, folder);
-  return folder;
-}
 
 /** Runs one program as ESM, CommonJS, TypeScript of both kinds, and a minified bundle. */
 async function expectEveryFormToQuery(folder, scope, adapter) {
@@ -90,10 +71,13 @@ describe('packed tarballs', () => {
   it.each(Object.keys(ADAPTERS))(
     '@pool/%s runs outside the checkout, with no other driver',
     async (adapter) => {
-      const folder = await newProject(
-        adapter,
-        `${tarball('core')} ${tarball(adapter)} ${installed(adapter)} ${ADAPTERS[adapter].extras}`,
-      );
+      const folder = await newProject(adapter, [
+        tarball('core'),
+        tarball(adapter),
+        installed(adapter),
+        installed('@types/node'),
+        ADAPTERS[adapter].extras,
+      ]);
       expect(
         Object.keys(ADAPTERS).filter((driver) => existsSync(join(folder, 'node_modules', driver))),
       ).toEqual([adapter]);
@@ -103,7 +87,7 @@ describe('packed tarballs', () => {
 });
 
 it('installs from a git URL, with no other driver', async () => {
-  const folder = await newProject('git', `git+file://${root} ${installed('pg')}`);
+  const folder = await newProject('git', [`git+file://${root}`, installed('pg'), installed('@types/node')]);
   expect(
     await run('find node_modules -type d -regex ".*node_modules/\\(mysql2\\|mssql\\|tedious\\)"', folder),
   ).toBe('');
