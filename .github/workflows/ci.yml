@@ -19,8 +19,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { node: 20, mysql: mysql }
-          - { node: 24, mysql: mariadb }
+          - { node: 20, mysql: mysql, postgres: '', drivers: oldest }
+          - { node: 24, mysql: mariadb, postgres: '18', drivers: middle }
     services:
       mssql:
         image: mcr.microsoft.com/mssql/server:2022-latest
@@ -34,18 +34,20 @@ jobs:
     env:
       MSSQL_URL: mssql://sa:Pool-test-1@127.0.0.1:1433/master?trustServerCertificate=true
       MYSQL_FLAVOR: ${{ matrix.mysql }}
+      POSTGRES_VERSION: ${{ matrix.postgres }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends pgbouncer mariadb-server-core
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends pgbouncer pgpool2 mariadb-server-core mariadb-client-core
       - run: npm install --global npm@11.19.1
       - run: npm ci --ignore-scripts
       - run: npm run lint
       - run: npm run typecheck
       - run: npm test
+      - run: npm run test:drivers -- ${{ matrix.drivers }}
       - run: npm run test:release
       - run: npm run soak -- --short
 
