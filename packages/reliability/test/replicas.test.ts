@@ -83,6 +83,16 @@ describe.each(['postgres', mysqlFlavor()])('a cluster on %s', (kind) => {
     await pause(...set.replicas);
     await primary.query(`insert into item values (${++lastId}, 0)`);
     expect(await sees(db, lastId)).toBe(true);
+
+    for (const replica of set.replicas) await set.resume(replica);
+    const client = await (isPostgres ? primary.connect() : primary.getConnection());
+    await client.query('begin');
+    await client.query(`insert into item values (${++lastId}, 0)`);
+    await pause(...set.replicas);
+    expect(await sees(db, lastId)).toBe(false);
+    await client.query('commit');
+    expect(await sees(db, lastId)).toBe(true);
+    client.release();
   });
 
   test('a pool whose connections lead to different replicas gives no stale read', async () => {
@@ -190,7 +200,8 @@ describe.each(['postgres', mysqlFlavor()])('a cluster on %s', (kind) => {
           (await source.query(sql`select version from item where id = ${id}`)).rows[0].version;
         for (let version = 1; running; version++) {
           try {
-            await db.query(sql`update item set version = ${version} where id = ${id}`);
+            const update = (on) => on.query(sql`update item set version = ${version} where id = ${id}`);
+          await (version % 4 === 0 ? db.transaction(update) : update(db));
             // The failover may lose a write. A read is stale if the primary has what it lacked.
             if ((await versionOn(db.replica)) < version)
               seen[(await versionOn(db)) < version ? 'lost' : 'stale']++;

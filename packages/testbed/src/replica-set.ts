@@ -31,8 +31,8 @@ export interface ReplicaSet extends AsyncDisposable {
 }
 
 interface Engine extends Pick<ReplicaSet, 'pause' | 'resume' | 'detach' | 'follow' | 'promote'> {
-  startPrimary(): Promise<Server>;
-  startReplica(): Promise<Server>;
+  startPrimary: () => Promise<Server>;
+  startReplica: () => Promise<Server>;
   catchUp(replica: Server, primary: Server): Promise<void>;
 }
 

@@ -8,6 +8,7 @@ export function startTracing() {
   const exporter: SpanExporter = {
     export(spans, done) {
       exported += spans.length;
+      // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- SUCCESS, from a package that is not ours to import
       done({ code: 0 });
     },
     shutdown: () => Promise.resolve(),

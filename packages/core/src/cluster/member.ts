@@ -48,7 +48,7 @@ export class Member<H = unknown> {
     this.pool = pool;
     this.internals = internalsOf(pool);
     this.#onAnswer = onAnswer;
-    this.internals.onAcknowledged(() => void this.acknowledged++);
+    this.internals.onAcknowledged(() => this.acknowledged++);
     pool.on('connectFailed', ({ error }) => {
       if (this.internals.driver.errors?.classify(error) !== 'too-many-connections') this.unreachable = true;
     });
