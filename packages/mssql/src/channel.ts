@@ -1,9 +1,9 @@
 import { EventEmitter } from 'node:events';
 import type { Borrow, QueryRequest } from '@pool/core';
-import { deliver, scan } from '@pool/core/adapter';
+import { deliver } from '@pool/core/adapter';
 import mssql from 'mssql';
 import type { Connection } from './connection.js';
-import { describeBegin, dialect, type Begin } from './dialect.js';
+import { describeBegin, type Begin } from './dialect.js';
 import { canceled } from './errors.js';
 import { forgetReply, isStreaming, type Done, type LinkOptions, type Operation } from './internals.js';
 import { Turn } from './turn.js';
@@ -55,9 +55,9 @@ export class Channel extends EventEmitter {
   }
 
   execSqlBatch(request: Operation): void {
-    const text = withoutValues(textOf(request));
-    const isBatch = text === textOf(request);
-    this.#operate(request, { text, isBatch }, () => this.#connection.link().execSqlBatch(request));
+    this.#operate(request, { text: textOf(request), isBatch: true }, () =>
+      this.#connection.link().execSqlBatch(request),
+    );
   }
 
   callProcedure(request: Operation): void {
@@ -192,20 +192,4 @@ export class Channel extends EventEmitter {
 /** mssql passes on whatever it was given as a text. */
 function textOf({ sqlTextOrProcedure }: Operation): string {
   return typeof sqlTextOrProcedure === 'string' ? sqlTextOrProcedure : '';
-}
-
-/** mssql writes a batch's parameters into a SELECT in front of it. They must stay out of events and reports. */
-function withoutValues(batch: string): string {
-  const declared = /^declare @[^;]*;(?=select @)/.exec(batch)?.[0].length;
-  if (declared === undefined) return batch;
-  let text = '';
-  let copied = 0;
-  scan(batch, dialect.syntax, (type, start, end) => {
-    if (start < declared) return false;
-    if (type !== 'string' && type !== 'number') return batch[start] === ';';
-    text += `${batch.slice(copied, start)}?`;
-    copied = end;
-    return false;
-  });
-  return text + batch.slice(copied);
 }

@@ -55,9 +55,17 @@ export function isReadOnlyContext(error: unknown): boolean {
 
 export function classify(error: unknown): ErrorKind | undefined {
   const all = related(error);
-  if (all.some(isCertificateError)) return 'misconfigured';
+  if (all.some((one) => isCertificateError(one) || saysCertificate(one))) return 'misconfigured';
   const kinds = all.map(kindOf);
   return kinds.includes('lost') ? 'lost' : kinds.find((kind) => kind !== undefined);
+}
+
+/** tedious 16 keeps only the text of a TLS failure. */
+function saysCertificate({ code, message }: Record<string, unknown>): boolean {
+  return (
+    code === 'ESOCKET' &&
+    / - (self.signed|unable to (verify|get)|certificate|Hostname\/IP)/.test(String(message))
+  );
 }
 
 function kindOf(error: Record<string, unknown>): ErrorKind | undefined {

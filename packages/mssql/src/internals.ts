@@ -62,13 +62,22 @@ export const BasePool = mssql.ConnectionPool as unknown as Omit<typeof EventEmit
 
 /** The constructor gives `config` its defaults, in place. Errors that mssql passes on also reach the link. */
 export async function createLink(config: mssql.config): Promise<Link> {
-  const factory = new BasePool(config).on('error', ignore) as unknown as { _poolCreate(): Promise<Link> };
+  const pool = new BasePool(config).on('error', ignore);
+  // The copy that mssql 10 and 11 make of a credential has lost its methods.
+  if (config.authentication !== undefined) pool.config.authentication = config.authentication;
+  const factory = pool as unknown as { _poolCreate(): Promise<Link> };
   requireMembers(factory, { _poolCreate: 'function' });
   const link = await factory._poolCreate();
   requireMembers(link, { socket: 'object', config: 'object' });
   requireMembers(link.config, { options: 'object' });
   requireMembers(link.config.options, { connectionIsolationLevel: 'number' });
   return link;
+}
+
+/** mssql 10 and 11 keep a deep copy of a config, and later versions the object itself. */
+export function copiesConfig(): boolean {
+  const config = { server: '' };
+  return new BasePool(config).config !== config;
 }
 
 /** Makes requests that run on `connection`. A request uses no more of its parent than this. */

@@ -27,8 +27,9 @@ export async function openLink(config: mssql.config, signal: AbortSignal): Promi
   const gaveUp = new AbortController();
   let opening: Link | undefined;
   let redirected = false;
-  const destroy = (reason: unknown = signal.reason) => {
-    gaveUp.abort(reason);
+  let declinedTls = false as boolean;
+  const destroy = () => {
+    gaveUp.abort();
     for (const socket of sockets) socket.destroy(new Error('The connect was abandoned.'));
   };
   const own = (socket: Socket): Socket => {
@@ -46,7 +47,11 @@ export async function openLink(config: mssql.config, signal: AbortSignal): Promi
     // Each socket is a new attempt: a retry or a redirect.
     refusals.length = 0;
     if (opening === undefined) return socket;
-    if (config.options?.encrypt === true) requireEncryption(socket, opening, () => destroy(noEncryption()));
+    if (config.options?.encrypt === true)
+      requireEncryption(socket, opening, () => {
+        declinedTls = true;
+        destroy();
+      });
     const name = config.options?.serverName;
     if (name !== undefined && redirected)
       opening.config.options.serverName = nameAfterRedirect(name, address.host);
@@ -55,34 +60,31 @@ export async function openLink(config: mssql.config, signal: AbortSignal): Promi
   const noteRefusal = (refusal: ServerMessage) => refusals.push(refusal);
 
   try {
-    const link = await untilAborted(
-      signal,
-      () => destroy(),
-      () =>
-        Promise.race([
-          // The lookup of a named instance comes before any socket.
-          once(gaveUp.signal, 'abort').then(() => Promise.reject(gaveUp.signal.reason)),
-          createLink({
-            ...config,
-            options: {
-              // The pool does the backoff.
-              maxRetriesOnTransientErrors: 0,
-              ...config.options,
-              connector: connector as () => Promise<Socket>,
-            },
-            beforeConnect(connection) {
-              opening = connection as unknown as Link;
-              opening.on('errorMessage', noteRefusal).on('rerouting', () => (redirected = true));
-              config.beforeConnect?.(connection);
-            },
-          }),
-        ]),
+    const link = await untilAborted(signal, destroy, () =>
+      Promise.race([
+        // The lookup of a named instance comes before any socket.
+        once(gaveUp.signal, 'abort').then(() => Promise.reject(signal.reason)),
+        createLink({
+          ...config,
+          options: {
+            // The pool does the backoff.
+            maxRetriesOnTransientErrors: 0,
+            ...config.options,
+            connector: connector as () => Promise<Socket>,
+          },
+          beforeConnect(connection) {
+            opening = connection as unknown as Link;
+            opening.on('errorMessage', noteRefusal).on('rerouting', () => (redirected = true));
+            config.beforeConnect?.(connection);
+          },
+        }),
+      ]),
     );
     link.off('errorMessage', noteRefusal);
     link.socket.setNoDelay(true).setKeepAlive(true, TCP_KEEPALIVE_MS);
     return link;
   } catch (error) {
-    throw explain(error, refusals);
+    throw declinedTls ? noEncryption() : explain(error, refusals);
   } finally {
     for (const socket of sockets) if (socket.connecting) socket.destroy();
   }

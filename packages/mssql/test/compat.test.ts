@@ -1,10 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { inspect } from 'node:util';
+import { createBudget } from '@pool/core';
 import compat, * as named from '@pool/mssql/compat';
 import stock from 'mssql';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { resolveConfig } from '../src/config.js';
-import { ownServer, scalar, table, TENANT, url } from './fixtures.js';
+import { major, ownServer, scalar, table, TENANT, url } from './fixtures.js';
 
 function create(sql, extra = {}, target = url) {
   const pool = new sql.ConnectionPool({ ...resolveConfig(target), pool: { max: 1 }, ...extra });
@@ -32,7 +33,7 @@ const SCENARIOS = {
       await new Promise((resolve) => pool.query('select 3 as a', (...outcome) => resolve(outcome))),
       await failure(pool.query('select * from no_such_table')),
       await failure(pool.request().input('n', sql.Int, 'text').query('select @n')),
-      await failure(pool.request({ requestTimeout: 50 }).query("waitfor delay '00:01'")),
+      await failure((await create(sql, { requestTimeout: 1000 }).connect()).query("waitfor delay '00:01'")),
       pool.request() instanceof sql.Request,
       pool instanceof stock.ConnectionPool,
     ];
@@ -151,9 +152,13 @@ const SCENARIOS = {
 };
 
 describe('behaves as the stock pool does', () => {
-  test.each(Object.keys(SCENARIOS))('%s', async (name) => {
-    expect(await SCENARIOS[name](compat)).toEqual(await SCENARIOS[name](stock));
-  });
+  // Before version 12, the stock pool's counters throw while it is closed.
+  test.each(Object.keys(SCENARIOS).filter((name) => major >= 12 || name !== 'lifeCycle'))(
+    '%s',
+    async (name) => {
+      expect(await SCENARIOS[name](compat)).toEqual(await SCENARIOS[name](stock));
+    },
+  );
 });
 
 test("has all of mssql's exports, by name and by default", () => {
@@ -369,6 +374,12 @@ test.each([compat, stock])(
     await Promise.all(held.map((transaction) => transaction.rollback()));
   },
 );
+
+test('takes a budget in poolOptions', async () => {
+  const budget = createBudget({ max: 1 });
+  await create(compat, { poolOptions: { budget } }).connect();
+  expect(budget.stats().used).toBe(1);
+});
 
 describe('connection strings', () => {
   const parse = (text) => compat.ConnectionPool.parseConnectionString(text);

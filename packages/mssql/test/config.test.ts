@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
 import { mssqlDriver } from '@pool/mssql';
 import mssql from 'mssql';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { resolveConfig } from '../src/config.js';
+import { createLink } from '../src/internals.js';
 
 /** What tedious would be given. Nothing connects. */
 const forTedious = (target) => new mssql.ConnectionPool(resolveConfig(target))._config();
@@ -94,11 +95,16 @@ describe('Azure', () => {
     expect(azure(settings)).toMatchObject({ type: `azure-active-directory-${type}`, options });
   });
 
-  test('a credential object passes through', () => {
+  test('a credential object passes through', async () => {
     const credential = { getToken: vi.fn() };
     const authentication = { type: 'token-credential', options: { credential } };
-    const mapped = forTedious({ connectionString: 'mssql://db.example/shop', authentication });
-    expect(mapped.authentication.options.credential).toBe(credential);
+    const create = vi
+      .spyOn(mssql.ConnectionPool.prototype, '_poolCreate')
+      .mockRejectedValue(new Error('stop'));
+    onTestFinished(() => create.mockRestore());
+    const config = resolveConfig({ connectionString: 'mssql://db.example/shop', authentication });
+    await expect(createLink(config)).rejects.toThrow('stop');
+    expect(create.mock.contexts[0]._config().authentication.options.credential).toBe(credential);
   });
 });
 

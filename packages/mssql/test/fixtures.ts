@@ -1,8 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import { createRequire } from 'node:module';
 import { createPool, sql } from '@pool/core';
 import { mssqlDriver } from '@pool/mssql';
 import { sharedDatabase, startTdsServer } from '@pool/testbed';
 import { onTestFinished } from 'vitest';
+
+export const version = createRequire(import.meta.url)('mssql/package.json').version;
+export const major = parseInt(version);
 
 export const url = await sharedDatabase('mssql');
 

@@ -3,11 +3,10 @@ import { sql } from '@pool/core';
 import { typed } from '@pool/mssql';
 import mssql from 'mssql';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { open, ownServer, scalar, table, watched } from './fixtures.js';
+import { open, ownServer, scalar, table, version, watched } from './fixtures.js';
 
 const require = createRequire(createRequire(import.meta.url).resolve('mssql'));
 const tedious = require('tedious');
-const { version } = require('mssql/package.json');
 
 function replace(owner, name, descriptor) {
   const before = Object.getOwnPropertyDescriptor(owner, name);
@@ -17,6 +16,16 @@ function replace(owner, name, descriptor) {
 
 /** As after a rename: what is assigned to the member cannot be read back by that name. */
 const hide = (prototype, name) => replace(prototype, name, { get: () => undefined, set: () => undefined });
+
+/** mssql adds its listeners to a request before it hands that on. */
+function hideOnRequests(name) {
+  const { on } = tedious.Request.prototype;
+  replace(tedious.Request.prototype, 'on', {
+    value(...args) {
+      return on.apply(Object.assign(this, { [name]: undefined }), args);
+    },
+  });
+}
 
 /** tedious goes on using the member, while the adapter finds nothing at this path. */
 function hideOnLinks(...path) {
@@ -38,9 +47,9 @@ function hideOnLinks(...path) {
 test.each([
   ['_poolCreate', () => hide(mssql.ConnectionPool.prototype, '_poolCreate')],
   ['parent', () => hide(mssql.Request.prototype, 'parent')],
-  ['callback', () => hide(tedious.Request.prototype, 'callback')],
-  ['sqlTextOrProcedure', () => hide(tedious.Request.prototype, 'sqlTextOrProcedure')],
-  ['paused', () => hide(tedious.Request.prototype, 'paused')],
+  ['callback', () => hideOnRequests('callback')],
+  ['sqlTextOrProcedure', () => hideOnRequests('sqlTextOrProcedure')],
+  ['paused', () => hideOnRequests('paused')],
   ['socket', () => hideOnLinks('socket')],
   ['config', () => hideOnLinks('config')],
   ['options', () => hideOnLinks('config', 'options')],

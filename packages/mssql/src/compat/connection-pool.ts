@@ -5,7 +5,7 @@ import type { Channel } from '../channel.js';
 import { readConfig, resolveConfig } from '../config.js';
 import { driverFor } from '../driver.js';
 import { promiseOrCallback, type LeasedConnection, type MssqlConnection } from '../handle.js';
-import { BasePool, type Acquired } from '../internals.js';
+import { BasePool, copiesConfig, type Acquired } from '../internals.js';
 import { invalid } from '../setting-values.js';
 import { parseLikeMssql } from './connection-string.js';
 import { connectionError, stockError } from './errors.js';
@@ -33,7 +33,10 @@ export class ConnectionPool extends BasePool {
   }
 
   constructor(config: CompatConfig | string, callback?: Callback) {
-    super(readGiven(config));
+    const given = readGiven(config);
+    // A copy of a budget would be of no use.
+    super(copiesConfig() ? ({ ...given, poolOptions: undefined } as CompatConfig) : given);
+    if (this.config !== given && given.poolOptions !== undefined) this.config.poolOptions = given.poolOptions;
     // It holds the password.
     Object.defineProperty(this, 'config', { enumerable: false });
     this.#dropIn = this.#createDropIn();
