@@ -171,7 +171,10 @@ export class Sender {
 
     let retries = metFailure || code === '26000';
     if (!metFailure && exchange.at < preface.resetEnd) retries = this.#resetFailed(exchange);
-    else if (exchange.at === preface.checkAt) retries ||= this.preface.functionPlans.outdate();
+    else if (exchange.at === preface.checkAt && !retries) {
+      this.preface.functionPlans.outdate();
+      retries = true;
+    }
     if (preface.begins && !retries) this.#failBegin(exchange);
     else if (preface.wasIdle && exchange.status !== 'I') this.rollBack();
     return retries ? 'retry' : 'failed';

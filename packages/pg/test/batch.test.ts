@@ -1,4 +1,4 @@
-import { adminQuery, sharedDatabase } from '@pool/testbed';
+import { adminQuery, sharedDatabase, startPostgres } from '@pool/testbed';
 import pg from 'pg';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { inBatches, open, value } from './setup.js';
@@ -106,4 +106,12 @@ it('replaces changed connections on a server that does not take the reset', asyn
   ]);
   await pool.use((lease) => lease.query("set work_mem = '9MB'"));
   expect(await value(pool, 'show work_mem')).not.toBe('9MB');
+});
+
+it('batches over TLS', async () => {
+  const server = await startPostgres({ tls: true });
+  onTestFinished(() => server.stop());
+  const pool = open(`${server.url}?sslmode=no-verify`, { max: 1 });
+  const text = 'select ssl from pg_stat_ssl where pid = pg_backend_pid()';
+  expect(new Set(await inBatches(pool, 20, () => value(pool, text)))).toEqual(new Set([true]));
 });

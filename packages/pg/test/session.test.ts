@@ -245,6 +245,15 @@ describe('a reset', () => {
     expect(pool.stats().created).toBe(1);
   });
 
+  it('needs no right to read the catalogue of functions', async () => {
+    const own = await sharedDatabase('postgres');
+    await adminQuery(own, 'create function one() returns int return 1; revoke select on pg_proc from public');
+    const pool = open(withParameters(own, { options: '-c role=pg_signal_backend' }), { max: 1 });
+    for (const text of ['select one()', 'select abs($1::int)'])
+      await warm(pool, text, text.includes('$') ? [1] : []);
+    expect([await value(pool, 'select one()'), pool.stats().created]).toEqual([1, 1]);
+  });
+
   it('follows a statement on the physical client between borrows', async () => {
     const pool = open(url, { max: 1 });
     const client = await pool.use(({ connection }) => connection[BORROWED].connection.client);

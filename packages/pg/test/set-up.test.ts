@@ -14,6 +14,10 @@ beforeAll(async () => {
       as $$ begin perform set_config('app.nested', 'kept', false); end $$;
     create function visit() returns void language plpgsql
       as $$ begin insert into visits values (1); perform inner_set(); end $$;
+    create view entering as select inner_set(); create table logins (n int);
+    create function on_login() returns trigger language plpgsql as $$ begin perform inner_set(); return new; end $$;
+    create trigger on_login before insert on logins for each row execute function on_login();
+    create function log(text) returns void return inner_set();
     create function made_up() returns text language sql
       as $$ select set_config('app.' || name, 'kept', false) from names $$;
     create function visit_made_up() returns text language sql
@@ -40,6 +44,9 @@ it.each([
     'kept',
   ],
   ['a name that a function makes up', ['select made_up()'], 'app.deep', 'kept'],
+  ['what a view has set', ['table entering'], 'app.nested', 'kept'],
+  ['what a trigger has set', ['insert into logins values (1)'], 'app.nested', 'kept'],
+  ['what a function named like a built-in one has set', ["select log('in'::text)"], 'app.nested', 'kept'],
   ['a DO block', ["do 'begin perform inner_set(); end'"], 'app.nested', 'kept'],
 ])('keeps %s', async (_, [text, values], name, expected) => {
   const pool = setUpBy(text, values);

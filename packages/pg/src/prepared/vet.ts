@@ -20,7 +20,7 @@ export interface Plan {
 }
 
 const SETTINGS = new Script(`select pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true),
-  pg_catalog.set_config('statement_timeout', '100', true)`);
+  pg_catalog.set_config('lock_timeout', '100', true)`);
 
 /**
  * Planning has locked every table, view and index that the statement involves. The server does not plan again

@@ -13,6 +13,7 @@ const CHECK =
  * one that they call. Discarding them at each reset would make every call slow, so they go only then.
  */
 export class FunctionPlans {
+  isPossible = true;
   #newest: string | null | undefined = undefined;
 
   /** Adds the check that goes ahead of a call. If it fails, the next one discards the plans. */
@@ -25,10 +26,9 @@ export class FunctionPlans {
     exchange.ifPassed(() => (this.#newest = rows[0]?.[0]));
   }
 
-  /** The check has failed. Says whether the next may pass. */
-  outdate(): boolean {
-    const wasKnown = this.#newest !== undefined;
+  /** The check has failed. If the catalogue cannot even be read, there will be no more. */
+  outdate(): void {
+    this.isPossible &&= this.#newest !== undefined;
     this.#newest = undefined;
-    return wasKnown;
   }
 }

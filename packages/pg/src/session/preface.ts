@@ -60,7 +60,8 @@ export class Preface {
       this.#writeSettings(exchange, wasIdle, resets);
 
     const hidesOldIds = status !== 'E' && cleanliness.mustHideOldIds(statement);
-    const checksPlans = wasIdle && cleanliness.reset && statement && sessionHintsOf(statement).runsCode;
+    const mayCheck = wasIdle && cleanliness.reset !== undefined && this.functionPlans.isPossible;
+    const checksPlans = mayCheck && statement && sessionHintsOf(statement).runsCode;
     let checkAt = -1;
     if (hidesOldIds || checksPlans) {
       // In a transaction of their own, or the statement after them could not be a VACUUM.

@@ -55,11 +55,19 @@ const STATE = `select 'setting', name, setting from pg_catalog.pg_settings
       where c.tableoid = classid and c.oid = objid and relkind = 'r' and pg_catalog.pg_relation_size(c.oid) = 0)
     from ${TEMPORARY_OBJECTS}`;
 
-const SOURCES = `select pg_catalog.pg_get_functiondef(oid) from pg_catalog.pg_proc
-  where proname = any ($1::pg_catalog.name[]) and oid >= 16384 and prokind in ('f', 'p')`;
-const DEEPEST_CALL = 8;
-/** Code that makes up a setting's name as it runs, or that cannot be read. */
-const OPAQUE = /set_config\s*\((?!\s*'[^']*'(::\w+)?\s*,)|\bexecute\b|^ LANGUAGE c$/im;
+/** The code of the user's functions with these names, and of what the tables and views with these names run. */
+const SOURCES = `with named as (
+    select oid, relkind from pg_catalog.pg_class where relname = any ($1::pg_catalog.name[]) and oid >= 16384)
+  select pg_catalog.pg_get_functiondef(oid) from pg_catalog.pg_proc
+    where proname = any ($1::pg_catalog.name[]) and oid >= 16384 and prokind in ('f', 'p')
+  union all select pg_catalog.pg_get_viewdef(oid) from named where relkind = 'v'
+  union all select tgfoid::pg_catalog.regproc::text from pg_catalog.pg_trigger join named on named.oid = tgrelid
+  union all select pg_catalog.pg_get_expr(adbin, adrelid) from pg_catalog.pg_attrdef join named on named.oid = adrelid
+  union all select pg_catalog.concat_ws(' ', pg_catalog.pg_get_expr(polqual, polrelid),
+      pg_catalog.pg_get_expr(polwithcheck, polrelid)) from pg_catalog.pg_policy join named on named.oid = polrelid`;
+const DEEPEST_CALL = 12;
+/** Code that makes up a setting's name as it runs. */
+const OPAQUE = /set_config\s*\((?!\s*'[^']*'(::\w+)?\s*,)|\bexecute\b[^;]{0,200}['$]\s*set\s/i;
 
 type Query = (text: string, values?: readonly unknown[]) => Promise<TextRow[]>;
 
@@ -78,7 +86,7 @@ export async function readSetUp(
   ]);
   const replayed = [];
   for (const statement of sent) {
-    if (!statement.hints.callsUnknown && !/set_config|^\s*do\b/i.test(statement.text)) continue;
+    if (!['read', 'write', 'other'].includes(statement.hints.kind)) continue;
     const sources = await sourcesOf(query, statement.text);
     texts.push(...sources);
     // A name that is simply a value is among the candidates.
@@ -119,17 +127,14 @@ function customNames(texts: readonly string[]): Set<string> {
   return names;
 }
 
-/** The definitions of the user's functions that a text calls, directly or not. */
+/** The code that a text may run, directly or not. A body is a string, so strings are searched too. */
 async function sourcesOf(query: Query, text: string): Promise<string[]> {
   const sources: string[] = [];
   const seen = new Set<string>();
   for (let texts = [text], depth = 0; depth < DEEPEST_CALL; depth++) {
-    // A body is a string, so strings are searched too.
-    const calls = texts.flatMap((source) => [
-      ...source.matchAll(/(?:"([^"]{1,63})"|([\p{L}\d_]{1,63}))\s*\(/gu),
-    ]);
-    const called = new Set(calls.map(([, quoted, word = '']) => quoted ?? word.toLowerCase()));
-    const names = [...called].filter((name) => !seen.has(name));
+    const words = texts.flatMap((source) => [...source.matchAll(/"([^"]{1,63})"|[\p{L}_][\p{L}\d_]*/gu)]);
+    const mentioned = new Set(words.map(([word, quoted]) => quoted ?? word.toLowerCase()));
+    const names = [...mentioned].filter((name) => !seen.has(name));
     if (names.length === 0) break;
     for (const name of names) seen.add(name);
     texts = (await query(SOURCES, [names])).map(([source]) => source ?? '');
