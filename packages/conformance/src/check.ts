@@ -2,9 +2,18 @@ import type { Driver } from '@pool/core';
 import type { Harness } from './harness.js';
 import type { Rig } from './rig.js';
 
+type Capability = 'errors' | 'link' | 'queries' | 'status' | 'session' | 'replication';
+type CapabilityMember = {
+  [K in Capability]: `${K}.${keyof NonNullable<Driver<unknown>[K]> & string}`;
+}[Capability];
+
 /** A member of the driver or the harness, or a feature that follows from one. */
 export type Need =
-  `driver.${keyof Driver<unknown>}` | `harness.${keyof Harness}` | 'password' | 'read-only transactions';
+  | `driver.${keyof Driver<unknown> | CapabilityMember}`
+  | `harness.${keyof Harness}`
+  | 'password'
+  | 'read-only transactions'
+  | 'a limit on values';
 
 export interface Check {
   readonly name: string;
@@ -35,14 +44,19 @@ function lack(need: Need, harness: Harness, driver: Driver<unknown>): string | u
       : 'the harness has no url with a password';
   if (need === 'read-only transactions') {
     try {
-      driver.dialect?.begin({ readOnly: true });
+      driver.queries?.dialect.begin({ readOnly: true });
       return undefined;
     } catch {
       return 'the dialect has no read-only transactions';
     }
   }
-  const [owner = '', member = ''] = need.split('.');
-  const value: unknown = Reflect.get(owner === 'driver' ? driver : harness, member);
+  if (need === 'a limit on values')
+    return driver.queries?.dialect.maxValues === Infinity ? 'the dialect has no limit on values' : undefined;
+  const [owner = '', ...path] = need.split('.');
+  const value = path.reduce<unknown>(
+    (parent, member) => (parent as Record<string, unknown> | undefined)?.[member],
+    owner === 'driver' ? driver : harness,
+  );
   const offered = Array.isArray(value) ? value.length > 0 : Boolean(value);
-  return offered ? undefined : `the ${owner} has no ${member}`;
+  return offered ? undefined : `the ${owner} has no ${path.join('.')}`;
 }

@@ -1,4 +1,4 @@
-import type { Driver, Isolation, Queryable } from '@pool/core';
+import type { Driver, Isolation, Queryable, Sql } from '@pool/core';
 
 export type SessionId = number | string;
 
@@ -39,14 +39,36 @@ export interface Harness<C = unknown, H = C> {
 
   /** A column type for 200 Unicode characters. Default `varchar(200)`. */
   readonly textType?: string;
+  /** A column type for JSON. Default `textType`. */
+  readonly jsonType?: string;
+  /** A column type for a few bytes, which takes a Buffer. */
+  readonly binaryType?: string;
+  /** A query with this many rows of about 200 bytes, numbered from 1 in the column `n`. Up to a million. */
+  manyRows?(count: number): string;
+
   /** True if the database locks single rows, and breaks a deadlock by failing one transaction. */
   readonly detectsDeadlocks?: boolean;
   /** The level of the open transaction, which has already read a table. */
   isolationOf?(transaction: Queryable<H>): Promise<Isolation>;
   /** One statement that leaves a transaction open, and is not a plain BEGIN. */
   readonly hiddenBegin?: string;
+  /** Statements that make a transaction which has inserted into `table` run `text` as part of its COMMIT. */
+  atCommit?(table: string, text: string): readonly string[];
+
   /** Every kind of state that a session of this database can hold. The first must be a setting. */
   readonly sessionStates?: readonly SessionState[];
+  /** Every way for code behind a table, which has the columns `id` and `n`, to change the session. */
+  hiddenChanges?(table: string): readonly HiddenChange[];
+  /** Pairs of statements of which the second needs the session of the first, and always gives the same rows. */
+  readonly sessionIdioms?: readonly (readonly [first: string, second: string])[];
+  /** A name for `settings`, and an expression that gives its value as text, or null or '' without one. */
+  readonly tenant?: { readonly setting: string; readonly expression: string };
+  /** SELECTs from views. `enter` sets the tenant for the session, and `read` gives it as `tenant`. */
+  readonly tenantViews?: { readonly enter: string; readonly read: string };
+  /** `protect` lets `role` see and write only the rows of a table whose column `tenant` is the session's. */
+  readonly rowSecurity?: { readonly role: string; protect(table: string): readonly string[] };
+  /** A schema for random programs. */
+  readonly playground?: Playground;
 
   /** How many statements the server holds prepared for this session. */
   preparedCount?(session: Queryable<H>): Promise<number>;
@@ -56,8 +78,8 @@ export interface Harness<C = unknown, H = C> {
   blockReads?(table: string): readonly string[];
   /** A SELECT from a view that takes one value: with 1 it is quick, and with 2 it takes two seconds. */
   readonly slowRead?: string;
-  /** `read` is a SELECT from a view that adds one to a counter. `count` gives the counter as `n`. */
-  readonly hiddenWrite?: { readonly read: string; readonly count: string };
+  /** Each of `reads` looks like a plain SELECT, and adds one to a counter. `count` gives the counter as `n`. */
+  readonly hiddenWrites?: { readonly reads: readonly string[]; readonly count: string };
 
   /** Added to every deadline that the pool promises, for a busy machine or a far server. Default 500. */
   readonly slackMs?: number;
@@ -73,6 +95,37 @@ export interface SessionState {
   readonly observe: string;
   /** True if only `lease.connection` can make the change. */
   readonly nativeOnly?: boolean;
+  /** A statement that takes the change back. Give it for the states that a set-up hook would make. */
+  readonly undo?: string;
+}
+
+export interface HiddenChange {
+  readonly name: string;
+  /** Makes what `statement` needs besides the table, and `drop` removes that. */
+  readonly create?: readonly string[];
+  readonly drop?: readonly string[];
+  /** A plain read or write, which can be repeated. It leaves the session alone until `plant` has run. */
+  readonly statement: string;
+  /** What another client runs so that `statement` changes the session. */
+  readonly plant: readonly string[];
+  /** A query whose rows, or failure, show the change. */
+  readonly observe: string;
+}
+
+/** Triggers, views, policies and functions with awkward names. No result may depend on time or chance. */
+export interface Playground {
+  readonly create: readonly string[];
+  /** Must also work if only a part of the schema is there. */
+  readonly drop: readonly string[];
+  /** Run by another client, in any order and any number of times. One that fails is passed over. */
+  readonly migrations: readonly string[];
+  /** Each takes a number from 1 to 5. They may write out of sight, but not what any of them reads. */
+  readonly reads: readonly ((n: number) => Sql)[];
+  readonly writes: readonly ((n: number) => Sql)[];
+  /** Statements that change or read the session, and so are run only on a lease. */
+  readonly sessionStatements: readonly ((n: number) => Sql)[];
+  /** The tables whose rows are compared at the end. */
+  readonly tables: readonly string[];
 }
 
 export interface SpareServer {

@@ -1,10 +1,17 @@
 import assert from 'node:assert/strict';
 import { setTimeout as pause } from 'node:timers/promises';
-import { createPool, type Driver, type Lease, type Pool, type PoolOptions } from '@pool/core';
+import {
+  createPool,
+  type Dialect,
+  type Driver,
+  type Pool,
+  type PoolOptions,
+  type Queryable,
+} from '@pool/core';
 import type { Check } from './check.js';
 import { startFaultProxy, type Address, type FaultProxy } from './fault-proxy.js';
 import type { Harness, SessionId } from './harness.js';
-import { errorOf, outcome, times, valueOf } from './outcome.js';
+import { codeOf, errorOf, outcome, times, valueOf } from './outcome.js';
 import { Table } from './table.js';
 
 /** Only ends a hang: the longest checks take ten times their usual few seconds on a busy machine. */
@@ -68,6 +75,14 @@ export class Rig {
     return this.harness.driver(url);
   }
 
+  get dialect(): Dialect {
+    return this.driver().queries?.dialect ?? assert.fail('this check needs driver.queries');
+  }
+
+  get textType(): string {
+    return 'textType' in this.harness ? this.harness.textType : 'varchar(200)';
+  }
+
   pool(options: PoolOptions = {}, driver = this.driver()): Pool {
     // Leases that a check leaves behind are taken back without a warning.
     const pool = createPool(driver, options).on('reclaim', () => undefined);
@@ -80,6 +95,11 @@ export class Rig {
     this.defer(() => table.drop());
     await table.create(moreColumns);
     return table;
+  }
+
+  /** Runs statements as another client would. */
+  async outside(statements: readonly string[]): Promise<void> {
+    for (const text of statements) await this.observer.query(text);
   }
 
   async spareTable(): Promise<Table> {
@@ -97,7 +117,7 @@ export class Rig {
   }
 
   /** The ways for a borrower to run SQL text, by name. */
-  routes(): [name: string, run: (lease: Lease, text: string) => Promise<unknown>][] {
+  routes(): [name: string, run: (lease: Queryable, text: string) => Promise<unknown>][] {
     const routes: ReturnType<Rig['routes']> = [
       ['lease.query', async (lease, text) => (await lease.query(text)).rows],
     ];
@@ -158,6 +178,13 @@ export class Rig {
 
   async fails(what: string, work: Promise<unknown> | (() => unknown), code?: string): Promise<unknown> {
     return errorOf(await this.settles(what, outcome(work)), what, code);
+  }
+
+  /** Whether an error says that the connection is gone. */
+  isLoss(error: unknown): boolean {
+    const code = codeOf(error);
+    const lost = code === 'POOL_CONNECTION_LOST' || code === 'POOL_COMMIT_UNKNOWN';
+    return lost || this.driver().errors?.classify(error) === 'lost';
   }
 
   /** Clean-ups run last to first, after the pools have closed. */

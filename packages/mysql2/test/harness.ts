@@ -3,6 +3,16 @@ import type { Connection } from 'mysql2/promise';
 import type { Harness } from '@pool/conformance';
 import { adminQuery, sharedDatabase, type MysqlServer } from '@pool/testbed';
 import { mysql2Driver } from '../src/index.js';
+import { playground } from './playground.js';
+
+export const NUMBERS = [
+  'create table numbers (one int, n int, primary key (one, n))',
+  `insert into numbers values ${Array.from({ length: 10_000 }, (_, n) => `(1, ${n})`).join(', ')}`,
+];
+
+/** The join follows the primary key, so the rows come in order and the server stores none. */
+export const manyRows = (count) => `select a.n * 10000 + b.n + 1 as n, repeat('x', 200) as filler
+  from numbers a straight_join numbers b force index (primary) on b.one = a.one limit ${count}`;
 
 const SCHEMA = [
   'create procedure begin_quietly() start transaction',
@@ -11,6 +21,15 @@ const SCHEMA = [
   'create table counter as select 0 as n',
   'create function count_up() returns int deterministic begin update counter set n = n + 1; return 1; end',
   'create view counting as select count_up() as n',
+  `create function count_quietly() returns int deterministic
+    begin declare continue handler for sqlexception begin end; update counter set n = n + 1; return 1; end`,
+  'create view counting_quietly as select count_quietly() as n',
+  'create function tenant() returns char(40) deterministic return @tenant',
+  'create view entering as select enter_tenant() as n',
+  'create view current_tenant as select tenant() as tenant',
+  'create function last_ticket() returns int deterministic return last_insert_id()',
+  'create procedure count_naps(out n int) select count(*) into n from nap_lengths',
+  ...NUMBERS,
   'create table nap_lengths (id int primary key, seconds int)',
   'insert into nap_lengths values (1, 0), (2, 2)',
   'create function nap(seconds int) returns int deterministic return sleep(seconds)',
@@ -24,10 +43,56 @@ const SPARE_LOGINS = [
   'grant all on test.* to app, limited',
 ];
 
-const TENANT = 'select cast(@tenant as char) as tenant';
+const TENANT_VALUE = 'cast(@tenant as char)';
+const TENANT = `select ${TENANT_VALUE} as tenant`;
+const TENANT_VIEW = 'select tenant from current_tenant';
+
+function hiddenChanges(table) {
+  const view = {
+    create: [`create view ${table}_view as select id from ${table}`],
+    drop: [`drop view ${table}_view`],
+    statement: `select id from ${table}_view where id = 1`,
+    plant: [`create or replace view ${table}_view as select id from ${table} where enter_tenant() = 1`],
+  };
+  const trigger = (action) => ({
+    statement: `update ${table} set n = n + 1 where id = 1`,
+    plant: [`create trigger ${table}_planted before update on ${table} for each row ${action}`],
+  });
+  return [
+    { name: 'a view', ...view, observe: TENANT },
+    { name: 'a view, for a reader of another view', ...view, observe: TENANT_VIEW },
+    { name: 'a trigger', ...trigger("set @tenant = 'b'"), observe: TENANT },
+    { name: 'a trigger, for a reader of a view', ...trigger("set @tenant = 'b'"), observe: TENANT_VIEW },
+    {
+      name: 'a trigger that makes a setting',
+      ...trigger("set time_zone = '+07:00'"),
+      observe: 'select @@time_zone',
+    },
+    {
+      name: 'a trigger that takes a lock',
+      ...trigger(`set new.n = get_lock('${table}', 0)`),
+      observe: `select is_free_lock('${table}')`,
+    },
+  ];
+}
+
+const sessionIdioms = [
+  ['select sql_calc_found_rows id from nap_lengths limit 1', 'select found_rows()'],
+  ['call count_naps(@naps)', 'select @naps'],
+  ['insert into tickets values ()', 'select last_insert_id() > 0 as known'],
+  ["select get_lock(concat(database(), 'idiom'), 0)", "select release_lock(concat(database(), 'idiom'))"],
+  ["select @tenant := 'a'", TENANT],
+  ["set time_zone = '+07:00'", 'select @@time_zone'],
+  ['create temporary table scratch as select 1 as n', 'select n from scratch'],
+];
 
 const sessionStates = (flavor, otherDatabase, role) => [
-  { name: 'setting', set: "set time_zone = '+07:00'", observe: 'select @@time_zone' },
+  {
+    name: 'setting',
+    set: "set time_zone = '+07:00'",
+    observe: 'select @@time_zone',
+    undo: 'set time_zone = default',
+  },
   { name: 'SQL mode', set: "set sql_mode = 'ANSI_QUOTES'", observe: 'select @@sql_mode' },
   {
     name: 'character set',
@@ -37,7 +102,7 @@ const sessionStates = (flavor, otherDatabase, role) => [
   { name: 'autocommit mode', set: 'set autocommit = 0', observe: 'select @@autocommit' },
   { name: 'role', set: `set role ${role}`, observe: 'select current_role()' },
   { name: 'current database', set: `use ${otherDatabase}`, observe: 'select database()' },
-  { name: 'user variable', set: "set @tenant = 'a'", observe: TENANT },
+  { name: 'user variable', set: "set @tenant = 'a'", observe: TENANT, undo: 'set @tenant = null' },
   { name: 'variable assigned in a SELECT', set: "select @tenant := 'a'", observe: TENANT },
   { name: 'variable from SELECT INTO', set: "select 'a' into @tenant", observe: TENANT },
   { name: 'variable set inside a function', set: 'select enter_tenant()', observe: TENANT },
@@ -50,6 +115,7 @@ const sessionStates = (flavor, otherDatabase, role) => [
     name: 'temporary table',
     set: 'create temporary table scratch (n int)',
     observe: 'select * from scratch',
+    undo: 'drop temporary table scratch',
   },
   {
     name: 'named lock',
@@ -59,6 +125,12 @@ const sessionStates = (flavor, otherDatabase, role) => [
   { name: 'table lock', set: 'lock tables tickets read', observe: 'select count(*) from nap_lengths' },
   { name: 'open handler', set: 'handler nap_lengths open as held', observe: 'handler held read first' },
   { name: 'statement from PREPARE', set: "prepare mine from 'select 1'", observe: 'execute mine' },
+  { name: 'last generated id', set: 'insert into tickets values ()', observe: 'select last_insert_id()' },
+  {
+    name: 'last id through a function',
+    set: 'insert into tickets values ()',
+    observe: 'select last_ticket()',
+  },
 ];
 
 export async function mysqlHarness(spare: MysqlServer): Promise<Harness<unknown, Connection>> {
@@ -107,6 +179,10 @@ export async function mysqlHarness(spare: MysqlServer): Promise<Harness<unknown,
     },
     eventName: 'end',
 
+    jsonType: 'json',
+    binaryType: 'varbinary(8)',
+    manyRows,
+
     detectsDeadlocks: true,
     async isolationOf(transaction) {
       // The server refreshes this table only after nobody has read it for 100 ms.
@@ -119,6 +195,11 @@ export async function mysqlHarness(spare: MysqlServer): Promise<Harness<unknown,
     },
     hiddenBegin: 'call begin_quietly()',
     sessionStates: sessionStates(spare.flavor, otherDatabase, role),
+    hiddenChanges,
+    sessionIdioms,
+    tenant: { setting: '@tenant', expression: TENANT_VALUE },
+    tenantViews: { enter: 'select n from entering', read: TENANT_VIEW },
+    playground,
     async preparedCount(session) {
       const rows = await rowsOf(session, "show session status like 'Com\\_stmt\\_%'");
       const count = (name) => Number(rows.find((row) => row.Variable_name === `Com_stmt_${name}`).Value);
@@ -127,6 +208,9 @@ export async function mysqlHarness(spare: MysqlServer): Promise<Harness<unknown,
     otherSchema: { name: otherDatabase, use: `use ${otherDatabase}` },
     blockReads: (table) => [`lock tables ${table} write`],
     slowRead: 'select id, slept from naps where id = ?',
-    hiddenWrite: { read: 'select n from counting', count: 'select n from counter' },
+    hiddenWrites: {
+      reads: ['select n from counting', 'select n from counting_quietly'],
+      count: 'select n from counter',
+    },
   };
 }

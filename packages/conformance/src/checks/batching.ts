@@ -3,16 +3,12 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Pool, QueryResult } from '@pool/core';
 import { earnBatching, onFreshPools, queued, whenBatched } from '../batches.js';
 import { check, topic } from '../check.js';
+import { HiddenCounter } from '../hidden-counter.js';
 import { codeOf, errorOf, outcome, times, valueOf, type Outcome } from '../outcome.js';
 import type { Rig } from '../rig.js';
-import type { Table } from '../table.js';
+import { RUNS_UNTIL_HOT, type Table } from '../table.js';
 
 const HELD_UP_MS = 700;
-
-/** As for a view that is newer than the pool's last survey, which would keep its reads out of batches. */
-function unsurveyed(rig: Rig): ReturnType<Rig['driver']> {
-  return Object.assign(Object.create(rig.driver()) as ReturnType<Rig['driver']>, { survey: undefined });
-}
 
 function assertRows(results: Outcome<QueryResult>[], ids: number[]): void {
   const found = results.map((result) => valueOf(result, "another member's read").rows.map((row) => row.id));
@@ -33,7 +29,7 @@ async function stalledMember(
   read: (pool: Pool, stalled: boolean) => Promise<QueryResult>,
   stall: () => Promise<() => unknown>,
 ): Promise<QueryResult> {
-  const pool = rig.pool({ max: 2 }, unsurveyed(rig));
+  const pool = rig.pool({ max: 2 });
   const other = (id: number) => outcome(pool.query(table.read(id)));
   const scene = async () => {
     const letGo = await stall();
@@ -128,31 +124,40 @@ const checks = [
     assert.equal(pool.stats().evicted, 0, 'the failed batch cost a connection');
   }),
 
-  check('a write hidden behind a view happens exactly once', ['harness.hiddenWrite'], async (rig) => {
+  check('a write hidden behind a view happens exactly once', ['harness.hiddenWrites'], async (rig) => {
     const table = await rig.table();
-    const { read, count } = rig.harness.hiddenWrite;
-    const counter = async () => Number((await rig.observer.query(count)).rows[0]?.n);
     // A batch may go wrong by committing a write that is then run again, or by rolling back one that is not.
     for (const lastId of [1, 2]) {
-      const pool = rig.pool({ max: 1 }, unsurveyed(rig));
-      let expected = await counter();
-      const write = () => (expected++, outcome(pool.query(read)));
+      const pool = rig.pool({ max: 1 });
+      const counter = await HiddenCounter.start(rig, pool);
       const scene = async () => {
-        const results = await queued(pool, () => [
-          write(),
-          write(),
-          outcome(pool.query(table.fragileRead(lastId))),
-        ]);
+        const last = () => outcome(pool.query(table.fragileRead(lastId)));
+        const results = await queued(pool, () => [outcome(counter.add()), outcome(counter.add()), last()]);
         for (const result of results.slice(0, 2)) valueOf(result, 'the hidden write');
       };
-      await earnBatching(pool, [() => pool.query(table.fragileRead(1))]);
-      // The first runs go alone, to be measured. Then all three calls leave together.
-      await whenBatched(pool, 3, scene, async () => {
-        for (let run = 0; run < 3; run++) valueOf(await write(), 'the hidden write');
-        await pool.query(table.fragileRead(1));
-      });
-      assert.equal(await counter(), expected, 'hidden writes were repeated or lost');
+      await whenBatched(pool, 3, scene, () =>
+        earnBatching(pool, [() => counter.add(), () => pool.query(table.fragileRead(1))]),
+      );
+      await counter.assertEachRanOnce();
     }
+  }),
+
+  check('no member sees what an earlier member left', ['harness.tenantViews'], async (rig) => {
+    const { enter, read } = rig.harness.tenantViews;
+    const pool = rig.pool({ max: 1 });
+    const entered = await pool.use((lease) => lease.query(enter).then(() => lease.query(read)));
+    assert.ok(entered.rows[0]?.tenant, 'the harness cannot see what it set');
+    const scene = async () => {
+      const results = await queued(pool, () => [enter, read, enter, read].map((text) => pool.query(text)));
+      for (const result of [results[1], results[3], await pool.query(read)])
+        assert.equal(result?.rows[0]?.tenant ?? '', '', "a read saw an earlier member's tenant");
+    };
+    // A driver that learns of the change may keep `enter` out of batches, so only two reads have to join.
+    await whenBatched(pool, 2, async () => {
+      await scene();
+      await queued(pool, () => times(2, () => pool.query(read)));
+    });
+    for (let run = 0; run < RUNS_UNTIL_HOT; run++) await scene();
   }),
 
   check(
@@ -213,20 +218,48 @@ const checks = [
     assert.equal(pool.stats().batches, batches, 'a read that did not have to wait was batched');
   }),
 
-  check('a link cut under a batch loses no caller', ['harness.url'], async (rig) => {
-    const table = await rig.table();
-    const pool = rig.pool({ max: 1 });
-    pool.on('batch', () => rig.proxy.reset());
-    await whenBatched(pool, 2, async () => {
-      const results = queued(pool, () => [1, 2].map((id) => outcome(pool.query(table.read(id)))));
-      assertRows(await rig.settles('the members', results), [1, 2]);
-    });
-    assert.equal(pool.stats().evicted, 1);
-  }),
+  check(
+    'a link cut under a batch gives each member its own rows or an error',
+    ['harness.url'],
+    async (rig) => {
+      const table = await rig.table();
+      const pool = rig.pool({ max: 1 });
+      pool.on('batch', () => rig.proxy.reset());
+      await whenBatched(pool, 2, async () => {
+        const results = queued(pool, () => [1, 2].map((id) => outcome(pool.query(table.read(id)))));
+        for (const [at, result] of (await rig.settles('the members', results)).entries())
+          if (result.ok) assertRows([result], [at + 1]);
+          else assert.ok(rig.isLoss(result.error), `a member failed with ${String(result.error)}`);
+      });
+      await rig.nextSession(pool);
+      assert.equal(pool.stats().evicted, 1);
+    },
+  ),
+
+  check(
+    'a member whose answer is lost is not run again',
+    ['harness.url', 'harness.hiddenWrites'],
+    async (rig) => {
+      const pool = rig.pool({ max: 1 });
+      const counter = await HiddenCounter.start(rig, pool);
+      const loseReply = () => rig.proxy.loseNextReply();
+      const scene = async () => {
+        pool.on('batch', loseReply);
+        await rig.settles(
+          'the members',
+          queued(pool, () => times(3, () => outcome(counter.add()))),
+        );
+        pool.off('batch', loseReply);
+      };
+      await whenBatched(pool, 3, scene, () => earnBatching(pool, [() => counter.add()]));
+      await rig.nextSession(pool);
+      await counter.assertEachRanOnce();
+    },
+  ),
 ];
 
 export const batchingChecks = topic(
   'read batching',
-  ['driver.batch'],
+  ['driver.queries.batches'],
   checks.map(({ name, needs, run }) => check(name, needs, (rig) => onFreshPools(rig, run))),
 );

@@ -22,20 +22,44 @@ async function assertCancels(rig: Rig, limit: () => CallOptions): Promise<unknow
 
 export const cancelChecks = topic(
   'cancel',
-  ['driver.query'],
+  ['driver.queries'],
   [
-    check('an abort stops the statement on the server', ['driver.cancel'], async (rig) => {
+    check('an abort stops the statement on the server', ['driver.queries.cancel'], async (rig) => {
       let signal: AbortSignal | undefined;
       const error = await assertCancels(rig, () => ({ signal: (signal = AbortSignal.timeout(200)) }));
       assert.equal(error, signal?.reason);
     }),
 
-    check('timeoutMs stops the statement on the server', ['driver.cancel'], async (rig) => {
+    check('timeoutMs stops the statement on the server', ['driver.queries.cancel'], async (rig) => {
       const error = await assertCancels(rig, () => ({ timeoutMs: 200 }));
       errorOf({ ok: false, error }, 'the write', 'POOL_QUERY_TIMEOUT');
     }),
 
-    check('a late cancel never hits the next borrower', ['driver.cancel'], async (rig) => {
+    check('queryTimeoutMs bounds a statement by every route', ['driver.queries.cancel'], async (rig) => {
+      const table = await rig.table();
+      const pool = rig.pool({ max: 1 });
+      const unlock = await rig.lock(table, 1);
+      const ways: Record<string, () => Promise<unknown>> = {
+        'pool.query': () => pool.query(table.add(1)),
+        'a transaction': () => pool.transaction((tx) => tx.query(table.add(1))),
+      };
+      for (const [route, run] of rig.routes())
+        ways[route] = () => pool.use((lease) => run(lease, table.addText(1)));
+      for (const [way, write] of Object.entries(ways)) {
+        pool.configure({ queryTimeoutMs: 200 });
+        await rig.fails(`the write of ${way}`, write, 'POOL_QUERY_TIMEOUT');
+        pool.configure({ queryTimeoutMs: Infinity });
+        await rig.nextSession(pool);
+      }
+      pool.configure({ queryTimeoutMs: 50 });
+      const patient = outcome(pool.query(table.add(1, 10), { timeoutMs: 60_000 }));
+      await staysPending(patient, 'a write with a limit of its own', 200);
+      await unlock();
+      valueOf(await rig.settles('the patient write', patient), 'the patient write');
+      assert.deepEqual(await table.contents(), { 1: 10, 2: 0 }, 'a write went on running on the server');
+    }),
+
+    check('a late cancel never hits the next borrower', ['driver.queries.cancel'], async (rig) => {
       const table = await rig.table();
       const pool = rig.pool({ max: 1 });
       // With latency, a cancel that needs a connection of its own arrives long after its statement has ended.

@@ -59,15 +59,15 @@ export const connectChecks = topic(
       await rig.eventually('the socket is dropped', () => rig.proxy.open === 0);
     }),
 
-    check('a wrong password reaches callers at once', ['password', 'driver.classify'], (rig) =>
+    check('a wrong password reaches callers at once', ['password', 'driver.errors'], (rig) =>
       assertRefusedAtOnce(rig, changed(rig.url, { password: WRONG_PASSWORD })),
     ),
 
-    check('an unknown database reaches callers at once', ['harness.url', 'driver.classify'], (rig) =>
+    check('an unknown database reaches callers at once', ['harness.url', 'driver.errors'], (rig) =>
       assertRefusedAtOnce(rig, changed(rig.url, { pathname: '/conformance_no_such_database' })),
     ),
 
-    check('a bad certificate reaches callers at once', ['harness.untrustedUrl', 'driver.classify'], (rig) =>
+    check('a bad certificate reaches callers at once', ['harness.untrustedUrl', 'driver.errors'], (rig) =>
       assertRefusedAtOnce(rig, rig.harness.untrustedUrl),
     ),
 

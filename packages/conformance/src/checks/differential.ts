@@ -89,21 +89,15 @@ class Workload {
       );
       if (result.ok) return [result.value.rowCount, result.value.rows];
       if (signal?.aborted && result.error === signal.reason) continue;
-      if (!this.#isLoss(result.error) || ++losses > this.#kills) return codeOf(result.error) ?? 'failed';
+      if (!this.#rig.isLoss(result.error) || ++losses > this.#kills) return codeOf(result.error) ?? 'failed';
     }
-  }
-
-  #isLoss(error: unknown): boolean {
-    const code = codeOf(error);
-    const lost = code === 'POOL_CONNECTION_LOST' || code === 'POOL_COMMIT_UNKNOWN';
-    return lost || this.#rig.driver().classify?.(error) === 'lost';
   }
 }
 
 async function answers(rig: Rig, seed: number, features: boolean): Promise<unknown[][]> {
   const pool = rig.pool({ max: MAX, statementCache: features, readBatching: features });
   const workload = new Workload(rig, pool, await rig.table(), seed);
-  const batching = features && rig.driver().batch !== undefined;
+  const batching = features && rig.driver().queries?.batches !== undefined;
   if (batching) await earnBatching(pool, workload.warmUps());
   const { batches } = pool.stats();
   const rounds = [];
@@ -117,7 +111,7 @@ async function answers(rig: Rig, seed: number, features: boolean): Promise<unkno
 
 export const differentialChecks = topic(
   'statement cache and read batching',
-  ['driver.query'],
+  ['driver.queries'],
   [
     check('random workloads get the same answers with both on as with both off', [], async (rig) => {
       for (const seed of SEEDS) {

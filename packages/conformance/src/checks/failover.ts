@@ -17,7 +17,7 @@ async function assertNoChurn(rig: Rig, pool: Pool, write: () => Promise<unknown>
 
 export const failoverChecks = topic(
   'failover',
-  ['driver.query', 'driver.isReadOnly'],
+  ['driver.queries', 'driver.replication'],
   [
     check(
       'writes work again within 3 s of a demotion',
@@ -55,6 +55,27 @@ export const failoverChecks = topic(
           await rig.eventually('all old connections are retired', () => pool.stats().evicted >= 3);
         }
         assert.deepEqual(await onNew.contents(), { 1: cases.length, 2: 0 });
+      },
+    ),
+
+    check(
+      'a pool that starts on a demoted server writes once the address has moved',
+      ['harness.spare', 'harness.refreshingDriver'],
+      async (rig) => {
+        const [onOld, onNew] = [await rig.spareTable(), await rig.table()];
+        await demoteSpare(rig);
+        let primary = rig.harness.spare.url;
+        const pool = rig.pool(
+          { max: 1 },
+          rig.harness.refreshingDriver(() => primary),
+        );
+        await rig.fails('the write', pool.query(onOld.add(1)));
+        primary = rig.url;
+        await rig.eventually('the pool can write again', async () => {
+          await outcome(pool.query(onOld.add(1)));
+          return (await outcome(pool.query(onNew.add(1)))).ok;
+        });
+        assert.deepEqual(await onNew.contents(), { 1: 1, 2: 0 });
       },
     ),
 

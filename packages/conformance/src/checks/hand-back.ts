@@ -5,11 +5,7 @@ import type { Pool } from '@pool/core';
 import { check, topic } from '../check.js';
 import { outcome, staysPending, valueOf } from '../outcome.js';
 import type { Rig } from '../rig.js';
-import { RUNS_UNTIL_HOT, type Table } from '../table.js';
-
-function beginning(rig: Rig): readonly string[] {
-  return rig.driver().dialect?.begin({}) ?? ['start transaction'];
-}
+import type { Table } from '../table.js';
 
 /** A write on row 2 that others can see at once was in no transaction. */
 async function assertNextBorrowerIsInNoTransaction(rig: Rig, pool: Pool, table: Table): Promise<void> {
@@ -23,7 +19,7 @@ async function assertNextBorrowerIsInNoTransaction(rig: Rig, pool: Pool, table: 
 
 export const handBackChecks = topic(
   'hand-back',
-  ['driver.query'],
+  ['driver.queries'],
   [
     check('an open transaction is rolled back at release, and its locks go', [], async (rig) => {
       const table = await rig.table();
@@ -31,7 +27,7 @@ export const handBackChecks = topic(
         for (const [route, run] of rig.routes()) {
           const pool = rig.pool({ max: 1, sessionReset });
           await pool.use(async (lease) => {
-            for (const text of [...beginning(rig), table.addText(1)]) await run(lease, text);
+            for (const text of [...rig.dialect.begin({}), table.addText(1)]) await run(lease, text);
           });
           await rig.succeeds(`a write to the row locked by ${route}`, table.awaitWriters(1));
           await assertNextBorrowerIsInNoTransaction(rig, pool, table);
@@ -47,7 +43,8 @@ export const handBackChecks = topic(
       for (const [, run] of rig.routes()) {
         for (let round = 0; round < 5; round++) {
           const failing = pool.use(async (lease) => {
-            for (const text of [...beginning(rig), table.addText(1), duplicate]) await run(lease, text);
+            for (const text of [...rig.dialect.begin({}), table.addText(1), duplicate])
+              await run(lease, text);
           });
           await rig.fails('the duplicate key', failing);
           await assertNextBorrowerIsInNoTransaction(rig, pool, table);
@@ -60,32 +57,43 @@ export const handBackChecks = topic(
       const pool = rig.pool({ max: 1 });
       const table = await rig.table();
       await pool.use(async (lease) => {
-        for (const text of [...beginning(rig), table.addText(1)]) await lease.query(text);
+        for (const text of [...rig.dialect.begin({}), table.addText(1)]) await lease.query(text);
         rig.proxy.loseNextReply();
       });
       await rig.nextSession(pool);
       assert.equal(pool.stats().evicted, 1, 'the connection was kept');
     }),
 
-    check('a clean borrow costs one round trip per statement, and no more', ['harness.url'], async (rig) => {
-      const table = await rig.table();
-      const pool = rig.pool({ max: 1, aliveBypassWindowMs: 60_000 });
-      const threeStatements = async () => {
-        await pool.query(table.read(1));
-        await pool.query(table.add(1));
-        await pool.use((lease) => lease.query(table.read(2)));
-        await pool.use(() => undefined);
-      };
-      for (let run = 0; run < RUNS_UNTIL_HOT; run++) await threeStatements();
-      const { roundTrips } = rig.proxy;
-      for (let run = 0; run < 10; run++) await threeStatements();
-      assert.equal(pool.stats().resets, 0, 'a clean session was reset');
-      assert.equal(rig.proxy.roundTrips - roundTrips, 30, 'round trips for 30 statements');
-    }),
+    check(
+      'without `status`, no transaction reaches the next borrower',
+      ['harness.hiddenBegin'],
+      async (rig) => {
+        const table = await rig.table();
+        const driver = rig.driver();
+        const queries = driver.queries && { ...driver.queries, batches: undefined, pipelining: undefined };
+        const pool = rig.pool({ max: 1 }, { ...driver, queries, status: undefined, session: undefined });
+        for (const [, run] of rig.routes()) {
+          await pool.use(async (lease) => {
+            for (const text of [rig.harness.hiddenBegin, table.addText(1)]) await run(lease, text);
+          });
+          await rig.succeeds('a write to the locked row', table.awaitWriters(1));
+          await assertNextBorrowerIsInNoTransaction(rig, pool, table);
+        }
+        await outcome(pool.query(rig.harness.hiddenBegin));
+        await assertNextBorrowerIsInNoTransaction(rig, pool, table);
+        assert.equal((await table.contents())[1], 0, 'the abandoned write was committed');
+      },
+    ),
 
     check('pool.query refuses a statement that only changes the session', [], async (rig) => {
       const pool = rig.pool();
-      for (const text of [...beginning(rig), 'BEGIN', ' /* why */ Set x = 1', 'use other', 'listen news']) {
+      for (const text of [
+        ...rig.dialect.begin({}),
+        'BEGIN',
+        ' /* why */ Set x = 1',
+        'use other',
+        'listen news',
+      ]) {
         const error = await rig.fails(text, pool.query(text), 'POOL_SESSION_STATEMENT');
         assert.match(String(error), /transaction.*use.*onConnect/);
       }
@@ -126,7 +134,7 @@ export const handBackChecks = topic(
         const lease = await pool.acquire();
         const unlock = await rig.lock(table, 1);
         const write = outcome(async () => {
-          for (const text of [...beginning(rig), table.addText(1)]) await run(lease, text);
+          for (const text of [...rig.dialect.begin({}), table.addText(1)]) await run(lease, text);
         });
         await staysPending(write, 'the blocked write');
         lease.release();

@@ -57,7 +57,7 @@ export const lifecycleChecks = topic(
 
     check(
       'a leak is reported with its last statement, and keeps its lease',
-      ['driver.query'],
+      ['driver.queries'],
       async (rig) => {
         for (const [route, run] of rig.routes()) {
           if (route === 'lease.connection' && rig.driver().expose === undefined) continue;

@@ -27,7 +27,7 @@ export const loadChecks = topic(
 
     check(
       'transfers add up, each acknowledged one once, while connections are killed',
-      ['driver.query', 'harness.kill'],
+      ['driver.queries', 'harness.kill'],
       async (rig) => {
         const table = await rig.table();
         const pool = rig.pool({ max: 5 });

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { Driver } from '@pool/core';
 import { check, topic } from '../check.js';
 import type { SessionId } from '../harness.js';
 import { errorOf, outcome, staysPending, valueOf } from '../outcome.js';
@@ -6,6 +7,12 @@ import type { Rig } from '../rig.js';
 import { RUNS_UNTIL_HOT } from '../table.js';
 
 const BAD_STATEMENT = 'select n from conformance_no_such_table';
+
+/** Without its other senses, the driver can tell a dead connection only by `validate`. */
+function probedOnly(rig: Rig): Driver<unknown> {
+  const driver = rig.driver();
+  return { ...driver, link: driver.link && { ...driver.link, watch: undefined }, status: undefined };
+}
 
 async function assertRunningStatementFails(rig: Rig, cut: (id: SessionId) => unknown): Promise<void> {
   const table = await rig.table();
@@ -30,11 +37,7 @@ export const lostConnectionChecks = topic(
   [],
   [
     check('a probe keeps a live connection and finds a dead one', ['harness.kill'], async (rig) => {
-      // Without its other senses, the driver can tell only by `validate`.
-      const pool = rig.pool(
-        { aliveBypassWindowMs: 0 },
-        { ...rig.driver(), watch: undefined, state: undefined },
-      );
+      const pool = rig.pool({ aliveBypassWindowMs: 0 }, probedOnly(rig));
       const [id = ''] = await rig.fill(pool, 1);
       assert.equal(await rig.nextSession(pool), id, 'the probe refused a live connection');
       await rig.eventually('the connection is idle', () => pool.stats().idle === 1);
@@ -44,8 +47,7 @@ export const lostConnectionChecks = topic(
     }),
 
     check('keepalive replaces a dead idle connection', ['harness.kill'], async (rig) => {
-      const driver = { ...rig.driver(), watch: undefined, state: undefined };
-      const pool = rig.pool({ max: 1, minIdle: 1, keepaliveMs: 50 }, driver);
+      const pool = rig.pool({ max: 1, minIdle: 1, keepaliveMs: 50 }, probedOnly(rig));
       await rig.harness.kill(await rig.nextSession(pool));
       await rig.eventually('the connection is replaced', () => pool.stats().created === 2);
       await rig.nextSession(pool);
@@ -53,7 +55,7 @@ export const lostConnectionChecks = topic(
 
     check(
       'killed idle connections are noticed and refilled',
-      ['harness.kill', 'driver.watch'],
+      ['harness.kill', 'driver.link.watch'],
       async (rig) => {
         const pool = rig.pool({ max: 3, minIdle: 3 });
         for (const id of await rig.fill(pool, 3)) await rig.harness.kill(id);
@@ -70,24 +72,24 @@ export const lostConnectionChecks = topic(
       await rig.fails('the killed lease', () => rig.harness.sessionId(lease));
       await rig.fails('the killed lease', () => rig.harness.sessionId(lease));
       // A driver that cannot report a loss leaves that to the borrower.
-      if (driver.watch ?? driver.classify ?? driver.state) lease.release();
+      if (driver.link?.watch ?? driver.errors ?? driver.status) lease.release();
       else lease.evict();
       await rig.nextSession(pool);
     }),
 
     check(
       'a kill fails the running statement and spares the next borrower',
-      ['harness.kill', 'driver.query'],
+      ['harness.kill', 'driver.queries'],
       (rig) => assertRunningStatementFails(rig, (id) => rig.harness.kill(id)),
     ),
 
     check(
       'a cut link fails the running statement and spares the next borrower',
-      ['harness.url', 'driver.query'],
+      ['harness.url', 'driver.queries'],
       (rig) => assertRunningStatementFails(rig, () => rig.proxy.reset()),
     ),
 
-    check('a write whose answer is lost is not repeated', ['harness.url', 'driver.query'], async (rig) => {
+    check('a write whose answer is lost is not repeated', ['harness.url', 'driver.queries'], async (rig) => {
       const table = await rig.table();
       const pool = rig.pool({ max: 1, aliveBypassWindowMs: 60_000 });
       // Once the statement is hot, nothing is left to prepare, so the next reply is that of the write itself.
@@ -98,7 +100,7 @@ export const lostConnectionChecks = topic(
       assert.deepEqual(await table.contents(), { 1: RUNS_UNTIL_HOT + 1, 2: 0 });
     }),
 
-    check('an ordinary SQL error costs no connection', ['driver.query'], async (rig) => {
+    check('an ordinary SQL error costs no connection', ['driver.queries'], async (rig) => {
       const table = await rig.table();
       const pool = rig.pool({ max: 1 });
       for (const [, run] of rig.routes()) {
@@ -116,9 +118,9 @@ export const lostConnectionChecks = topic(
       assert.equal(pool.stats().created, 1, 'the error cost a connection');
     }),
 
-    check('isFatal makes an ordinary error cost its connection', ['driver.query'], async (rig) => {
+    check('isFatal makes an ordinary error cost its connection', ['driver.queries'], async (rig) => {
       for (const [route, run] of rig.routes()) {
-        if (route === 'lease.connection' && rig.driver().watch === undefined) continue;
+        if (route === 'lease.connection' && rig.driver().link?.watch === undefined) continue;
         const pool = rig.pool({ max: 1, isFatal: () => true });
         await rig.fails(
           'the bad statement',
@@ -135,7 +137,7 @@ export const lostConnectionChecks = topic(
       await rig.fill(pool, 3);
       await spare.halt();
       // A driver without `watch` learns of the loss from the probe that follows the bypass window.
-      if (rig.driver().watch)
+      if (rig.driver().link?.watch)
         await outcome(rig.eventually('the loss is noticed', () => pool.stats().total === 0));
       else pool.configure({ aliveBypassWindowMs: 0 });
       const caller = outcome(pool.use((lease) => rig.harness.sessionId(lease)));

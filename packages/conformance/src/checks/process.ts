@@ -33,7 +33,7 @@ export const processChecks = topic(
   'process',
   ['harness.url'],
   [
-    check('idle connections do not keep the process alive', ['driver.unref'], async (rig) => {
+    check('idle connections do not keep the process alive', ['driver.link.unref'], async (rig) => {
       const handles: TcpHandle[] = [];
       await watchSockets(
         rig,

@@ -16,7 +16,7 @@ const AWKWARD_TEXTS = [
 
 export const queryChecks = topic(
   'queries',
-  ['driver.query'],
+  ['driver.queries'],
   [
     check('a result has its rows, and counts those returned or affected', [], async (rig) => {
       const table = await rig.table();
@@ -33,7 +33,7 @@ export const queryChecks = topic(
         counts.push(rowCount);
       }
       assert.deepEqual(counts, [1, 3, 0, 1], 'writes report the wrong rowCount');
-      const placeholder = rig.driver().dialect?.placeholder(1) ?? '?';
+      const placeholder = rig.dialect.placeholder(1);
       const read = (least: number) =>
         pool.query(`select id, n from ${table.name} where id >= ${placeholder} order by id`, [least]);
       const { rows, rowCount } = await read(1);
@@ -48,9 +48,7 @@ export const queryChecks = topic(
     }),
 
     check('text and null come back as they were sent', [], async (rig) => {
-      const table = await rig.table(
-        `label ${'textType' in rig.harness ? rig.harness.textType : 'varchar(200)'}`,
-      );
+      const table = await rig.table(`label ${rig.textType}`);
       const pool = rig.pool();
       // The second time round, the statements are hot.
       for (const text of [...AWKWARD_TEXTS, ...AWKWARD_TEXTS]) {

@@ -1,14 +1,12 @@
 import assert from 'node:assert/strict';
-import type { Lease } from '@pool/core';
+import type { Pool } from '@pool/core';
 import { check, topic, type Check } from '../check.js';
-import type { SessionState } from '../harness.js';
-import { codeOf, outcome } from '../outcome.js';
+import type { HiddenChange, SessionState } from '../harness.js';
+import { HiddenCounter } from '../hidden-counter.js';
+import { codeOf, outcome, times } from '../outcome.js';
 import type { Rig } from '../rig.js';
-
-async function observe(lease: Lease, state: SessionState): Promise<string> {
-  const result = await outcome(lease.query(state.observe));
-  return result.ok ? JSON.stringify(result.value.rows) : `fails with ${String(codeOf(result.error))}`;
-}
+import { observe } from '../session.js';
+import { RUNS_UNTIL_HOT } from '../table.js';
 
 async function assertDoesNotLeak(rig: Rig, state: SessionState): Promise<void> {
   const pool = rig.pool({ max: 1 });
@@ -34,14 +32,68 @@ async function assertDoesNotLeak(rig: Rig, state: SessionState): Promise<void> {
   assert.equal(await look(), clean, 'state set through pool.query reached the next borrower');
 }
 
-function firstState(rig: Rig): SessionState {
-  return rig.harness.sessionStates[0] ?? assert.fail('this check needs harness.sessionStates');
+/** The statement is hot, and has shown nothing, by the time that another client puts code behind it. */
+async function assertHiddenChangeDoesNotLeak(rig: Rig, at: number): Promise<void> {
+  const change = rig.harness.hiddenChanges((await rig.table()).name)[at];
+  assert.ok(change);
+  const { statement } = change;
+  rig.defer(() => rig.outside(change.drop ?? []));
+  await rig.outside(change.create ?? []);
+  const pool = rig.pool({ max: 1 });
+  const look = () => pool.use((lease) => observe(lease, change));
+  const clean = await look();
+  for (let run = 0; run < RUNS_UNTIL_HOT; run++) await pool.query(statement);
+  await rig.outside(change.plant);
+
+  const ways: Record<string, () => Promise<unknown>> = {
+    'pool.query': () => pool.query(statement),
+    'a transaction': () => pool.transaction((tx) => tx.query(statement)),
+  };
+  for (const [route, run] of rig.routes()) ways[route] = () => pool.use((lease) => run(lease, statement));
+  for (const [way, run] of Object.entries(ways)) {
+    await run();
+    assert.equal(await look(), clean, `a change through ${way} reached the next borrower`);
+    const [, waiting] = await Promise.all([run(), look()]);
+    assert.equal(waiting, clean, `a change through ${way} reached the next borrower, who was waiting`);
+  }
+  const seen = await pool.use((lease) => lease.query(statement).then(() => observe(lease, change)));
+  assert.notEqual(seen, clean, 'the harness cannot see the change');
 }
 
-export function sessionStateChecks(states: readonly SessionState[]): Check[] {
+/** The second statement's rows, or the code of the first error. */
+async function answerTo(
+  session: Pick<Pool, 'query'>,
+  [first, second]: readonly [string, string],
+): Promise<string> {
+  const result = await outcome(session.query(first).then(() => session.query(second)));
+  return result.ok ? JSON.stringify(result.value.rows) : String(codeOf(result.error));
+}
+
+async function answersToIdioms(rig: Rig, sessionReset: 'auto' | 'never') {
+  const answers = [];
+  for (const idiom of rig.harness.sessionIdioms) {
+    const pool = rig.pool({ max: 1, sessionReset });
+    const [stock, id] = await pool.use(async (lease) => {
+      const both = [await answerTo(lease, idiom), await rig.harness.sessionId(lease)] as const;
+      lease.evict();
+      return both;
+    });
+    // Its locks go only when the server has ended the session.
+    if ('isOpen' in rig.harness) await rig.sessionsEnd([id]);
+    assert.match(stock, /^\[/, `"${idiom.join('; ')}" fails even on a lease`);
+    answers.push({ idiom: idiom.join('; '), stock, ours: await answerTo(pool, idiom) });
+    await pool.close();
+  }
+  return answers;
+}
+
+export function sessionStateChecks(
+  states: readonly SessionState[],
+  changes: readonly HiddenChange[],
+): Check[] {
   return topic(
     'session state',
-    ['driver.query', 'harness.sessionStates'],
+    ['driver.queries'],
     [
       ...states.map((state) =>
         check(`the next borrower sees no ${state.name}`, state.nativeOnly ? ['harness.native'] : [], (rig) =>
@@ -49,37 +101,41 @@ export function sessionStateChecks(states: readonly SessionState[]): Check[] {
         ),
       ),
 
-      check("a reset keeps the connection, and onConnect's effects", ['driver.reset'], async (rig) => {
-        const state = firstState(rig);
-        const unset = await rig.pool().use((lease) => observe(lease, state));
-        const pool = rig.pool({
-          max: 1,
-          sessionReset: 'always',
-          onConnect: (session) => session.query(state.set),
-        });
-        const look = () => pool.use((lease) => observe(lease, state));
-        const set = await look();
-        assert.notEqual(set, unset, 'onConnect had no effect');
-        assert.deepEqual([await look(), await look()], [set, set], "a reset undid onConnect's work");
-        assert.ok(pool.stats().resets >= 2, 'nothing was reset');
-        assert.equal(pool.stats().created, 1, 'a reset cost a connection');
-      }),
+      ...changes.map(({ name }, at) =>
+        check(`nothing is left of a change hidden in ${name}`, [], (rig) =>
+          assertHiddenChangeDoesNotLeak(rig, at),
+        ),
+      ),
 
-      check("onConnect's own changes do not make a session dirty", ['driver.reset'], async (rig) => {
-        const pool = rig.pool({ max: 1, onConnect: (session) => session.query(firstState(rig).set) });
-        for (let run = 0; run < 3; run++) await pool.query('select 1 as n');
-        assert.equal(pool.stats().resets, 0, 'a clean session was reset');
-      }),
+      check(
+        'two calls on the pool that need one session work, or fail loudly',
+        ['harness.sessionIdioms'],
+        async (rig) => {
+          for (const { idiom, stock, ours } of await answersToIdioms(rig, 'auto'))
+            if (ours !== 'POOL_SESSION_STATEMENT')
+              assert.equal(ours, stock, `"${idiom}" gave another answer`);
+        },
+      ),
 
-      check('a connection whose reset fails is destroyed', ['driver.reset', 'harness.url'], async (rig) => {
-        const pool = rig.pool({ max: 1 });
-        await pool.use(async (lease) => {
-          await lease.query(firstState(rig).set);
-          rig.proxy.loseNextReply();
-        });
-        await rig.nextSession(pool);
-        assert.equal(pool.stats().evicted, 1, 'the connection was kept');
-      }),
+      check(
+        "under sessionReset: 'never', calls share a session as on a stock pool",
+        ['harness.sessionIdioms'],
+        async (rig) => {
+          for (const { idiom, stock, ours } of await answersToIdioms(rig, 'never'))
+            assert.equal(ours, stock, `"${idiom}" gave another answer`);
+        },
+      ),
+
+      check(
+        'a SELECT that writes out of sight is stored once for each call',
+        ['harness.hiddenWrites'],
+        async (rig) => {
+          const counter = await HiddenCounter.start(rig, rig.pool({ max: 2 }));
+          for (const text of rig.harness.hiddenWrites.reads)
+            await rig.succeeds('the calls', Promise.all(times(100, () => counter.add(text))));
+          await counter.assertEachRanOnce();
+        },
+      ),
     ],
   );
 }

@@ -26,7 +26,7 @@ export const shutdownChecks = topic(
       },
     ),
 
-    check('close() lets a running statement finish', ['driver.query'], async (rig) => {
+    check('close() lets a running statement finish', ['driver.queries'], async (rig) => {
       const table = await rig.table();
       const pool = rig.pool();
       const unlock = await rig.lock(table, 1);
@@ -42,7 +42,7 @@ export const shutdownChecks = topic(
 
     check(
       'timeoutMs is a hard limit, even in a black hole',
-      ['harness.url', 'driver.query', 'driver.destroy'],
+      ['harness.url', 'driver.queries', 'driver.link'],
       async (rig) => {
         const pool = rig.pool({ max: 2 });
         await rig.fill(pool, 2);

@@ -30,7 +30,7 @@ async function preparedAfter(rig: Rig, statements: number, options: PoolOptions)
 
 export const statementCacheChecks = topic(
   'statement cache',
-  ['driver.query'],
+  ['driver.queries'],
   [
     check(
       'statements that repeat are prepared, unless that is switched off',
@@ -60,6 +60,13 @@ export const statementCacheChecks = topic(
             await tx.query(table.add(2));
             return readRow(rig, tx, table);
           }),
+        // Here it leaves together with the BEGIN.
+        (lease) =>
+          lease.transaction(async (tx) => {
+            const row = await readRow(rig, tx, table);
+            await tx.query(table.add(2));
+            return row;
+          }),
       ];
       for (const [at, read] of readers.entries()) {
         for (let run = 0; run < RUNS_UNTIL_HOT; run++) await pool.use(read);
@@ -71,7 +78,7 @@ export const statementCacheChecks = topic(
           { id: 1, n: 0, [`added_${at}`]: null },
           'the old shape was used',
         );
-        assert.deepEqual(await table.contents(), { 1: 0, 2: at });
+        assert.deepEqual(await table.contents(), { 1: 0, 2: Math.min(at, 1) });
       }
     }),
 
@@ -87,7 +94,7 @@ export const statementCacheChecks = topic(
       assert.deepEqual(await readRow(rig, pool, table), { id: 1, n: 0, amount: 1.5 });
     }),
 
-    check('a statement works after a reset, and after its own failure', ['driver.reset'], async (rig) => {
+    check('a statement works after a reset, and after its own failure', ['driver.session'], async (rig) => {
       const table = await rig.table();
       const pool = rig.pool({ max: 1, sessionReset: 'always' });
       for (let id = 3; id < 6; id++) {

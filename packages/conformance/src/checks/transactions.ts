@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
+import { setTimeout as pause } from 'node:timers/promises';
 import type { Pool, Queryable, TransactionOptions } from '@pool/core';
 import { check, topic } from '../check.js';
 import { errorOf, outcome, type Outcome } from '../outcome.js';
 import type { Rig } from '../rig.js';
+import { Signal } from '../signal.js';
 import type { Table } from '../table.js';
 
 const MISTAKE = new Error('The callback gives up.');
@@ -44,7 +46,7 @@ async function assertVictimCommitsNothing(
 
 export const transactionChecks = topic(
   'transactions',
-  ['driver.query'],
+  ['driver.queries'],
   [
     check('work is committed if the callback resolves, and rolled back if not', [], async (rig) => {
       const table = await rig.table();
@@ -79,6 +81,31 @@ export const transactionChecks = topic(
         );
       });
       assert.deepEqual(await table.contents(), { 1: 0, 2: 0, 3: 0, 5: 0 }, 'the wrong work was committed');
+    }),
+
+    check('one that starts beside another on a lease does not become its savepoint', [], async (rig) => {
+      const table = await rig.table();
+      const second = await rig.pool().use(async (lease) => {
+        const [started, givenUp] = [new Signal(), new Signal()];
+        const first = lease.transaction(async (tx) => {
+          await tx.query(table.add(1));
+          started.give();
+          await givenUp.given;
+          throw MISTAKE;
+        });
+        await started.given;
+        const beside = outcome(lease.transaction((tx) => tx.query(table.add(2))));
+        await Promise.race([beside, pause(100)]);
+        givenUp.give();
+        await rig.fails('the first transaction', first);
+        return rig.settles('the second transaction', beside);
+      });
+      if (!second.ok) errorOf(second, 'the second transaction', 'POOL_TRANSACTION_MISUSE');
+      assert.deepEqual(
+        await table.contents(),
+        { 1: 0, 2: second.ok ? 1 : 0 },
+        'the wrong work was committed',
+      );
     }),
 
     check('an isolation level holds for its transaction alone', ['harness.isolationOf'], async (rig) => {
@@ -152,7 +179,7 @@ export const transactionChecks = topic(
 
     check(
       'a deadlock is retried only on request',
-      ['harness.detectsDeadlocks', 'driver.classify'],
+      ['harness.detectsDeadlocks', 'driver.errors'],
       async (rig) => {
         const table = await rig.table();
         const pool = rig.pool();
