@@ -14,10 +14,10 @@ beforeAll(async () => {
       as $$ begin perform set_config('app.nested', 'kept', false); end $$;
     create function visit() returns void language plpgsql
       as $$ begin insert into visits values (1); perform inner_set(); end $$;
-    create view entering as select inner_set(); create table logins (n int);
+    create view entering as select inner_set()::text; create table logins (n int);
     create function on_login() returns trigger language plpgsql as $$ begin perform inner_set(); return new; end $$;
     create trigger on_login before insert on logins for each row execute function on_login();
-    create function log(text) returns void return inner_set();
+    create function log(text) returns text return inner_set()::text;
     create function made_up() returns text language sql
       as $$ select set_config('app.' || name, 'kept', false) from names $$;
     create function visit_made_up() returns text language sql
