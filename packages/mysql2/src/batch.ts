@@ -1,103 +1,161 @@
-import { performance } from 'node:perf_hooks';
-import type { BatchOutcome, QueryRequest, QueryResult } from '@pool/core';
-import { classify } from './errors.js';
-import { send, toResult } from './query.js';
-import type { Session } from './session.js';
+import { PoolError, type BatchReport, type QueryRequest } from '@pool/core';
+import { ignore } from '@pool/core/adapter';
+import type { MysqlConnection } from './connection.js';
+import { classify, connectionLost, errno, INTERRUPTED } from './errors.js';
+import type { Callback } from './internals.js';
+import { bind, callFor, nativeKey, ownKey, toResult, type NativeCall } from './query.js';
+import type { Bound } from './values.js';
+import { literalsOf } from './variables.js';
 
-/** The statements around a batch, for the session as it was in `epoch`. */
-interface Fence {
-  readonly epoch: number;
-  readonly enter: string;
-  readonly leave: string;
-  readonly limitMs: number;
+/** A request is bound once, although the pool asks about it before it runs it. */
+const bounds = new WeakMap<QueryRequest, Bound>();
+
+export function accepts(connection: MysqlConnection, request: QueryRequest): boolean {
+  const { pipeline, session, statements, habits } = connection.parts;
+  const native = request.native as NativeCall | undefined;
+  if (!pipeline.overlaps || !pipeline.autocommits || !request.statement.single || native?.options.timeout)
+    return false;
+  if (!session.neverCleans && !session.cleansBlindly) return false;
+  // With no reset between them, members must be known to leave nothing.
+  if (!session.neverCleans && session.sweeps && habits.leavesNoTrace.get(request.statement) !== true)
+    return false;
+  try {
+    if (request.settings !== undefined) literalsOf(request.settings);
+    const bound = bounds.get(request) ?? bind(request);
+    if (bound === undefined && native?.method !== 'execute') return true;
+    if (bound !== undefined) bounds.set(request, bound);
+    // An execute has to wait for the id of its statement.
+    const key = bound === undefined ? nativeKey(native?.options.sql ?? '') : ownKey(request, bound);
+    const isKept = key !== null && statements.get(key) !== undefined;
+    return isKept && (session.neverCleans || session.sweeps) && (!native || !isNamed(native));
+  } catch {
+    // Alone, the request gets its error.
+    return false;
+  }
 }
 
-const fences = new WeakMap<Session, Fence>();
+function isNamed({ options }: NativeCall): boolean {
+  return options.values !== undefined && !Array.isArray(options.values);
+}
+
+/** One write for all members, each in a transaction of its own. */
+export async function runBatch(
+  connection: MysqlConnection,
+  requests: readonly QueryRequest[],
+  report: BatchReport,
+): Promise<void> {
+  const { pipeline, session } = connection.parts;
+  const batch = new Batch(connection, report);
+  const start = () => {
+    const wait = session.makeReady(undefined);
+    if (wait === undefined) batch.send(requests);
+    return wait;
+  };
+  for (let wait; (wait = pipeline.together(start));) await wait;
+  await batch.over;
+}
+
+interface Member {
+  readonly at: number;
+  readonly request: QueryRequest;
+  /** Set once its reply is in. */
+  deliver: (() => void) | undefined;
+}
 
 /**
- * One write: make the session read-only and limit its statements, the reads, and undo both. No transaction
- * is opened, so each read has its own snapshot and gives up its locks, as it would alone.
+ * Where resets lie between the members, each result is final as it comes. Otherwise it is final once the server
+ * has shown that no earlier member changed the session, which MySQL does only at the sweep behind the last.
  */
-export async function batch(
-  session: Session,
-  requests: readonly QueryRequest[],
-  limitMs: number,
-): Promise<BatchOutcome> {
-  let fence = fences.get(session);
-  try {
-    if (fence?.epoch !== session.epoch) {
-      const isFirst = fence === undefined;
-      fence = await makeFence(session, limitMs);
-      // Reads are sent before the fence is confirmed, so a server or proxy must first show that it takes it.
-      if (isFirst) await session.run(fence.enter).then(() => runFenced(session, [], fence as Fence));
-      fences.set(session, fence);
-    }
-  } catch (error) {
-    if (session.state() === 'dead' || classify(error) === 'lost') throw error;
-    return { failedAt: 0 };
+class Batch {
+  readonly over: Promise<void>;
+  readonly #connection: MysqlConnection;
+  readonly #report: BatchReport;
+  readonly #members: Member[] = [];
+  readonly #cancelsBefore: number;
+  #end: (error?: Error) => void = ignore;
+  #delivered = 0;
+  /** How many members, from the first, are known to have met a clean session. */
+  #trusted = Infinity;
+  #isSwept = true;
+
+  constructor(connection: MysqlConnection, report: BatchReport) {
+    this.#connection = connection;
+    this.#report = report;
+    this.#cancelsBefore = connection.cancels;
+    this.over = new Promise(
+      (resolve, reject) => (this.#end = (error) => (error ? reject(error) : resolve())),
+    );
   }
-  return await runFenced(session, requests, fence);
-}
 
-async function makeFence(session: Session, limitMs: number): Promise<Fence> {
-  const { epoch } = session;
-  const mariadb = session.wire.mariadbVersion;
-  const readOnly =
-    mariadb !== undefined && /^(10\.|11\.0\.)/.test(mariadb) ? 'tx_read_only' : 'transaction_read_only';
-  const [timer, unitMs] = mariadb === undefined ? ['max_execution_time', 1] : ['max_statement_time', 1000];
-  const startedAt = performance.now();
-  const [[wasReadOnly, oldLimit] = []] = await session.run(`select @@${readOnly} + 0, @@${timer}`);
-  // The limit is also checked from this side, where it includes the round trip.
-  const allowedMs = Math.ceil(limitMs + performance.now() - startedAt);
-  const limit = Math.min(allowedMs / unitMs, Number(oldLimit) || Infinity);
-  return {
-    epoch,
-    enter: `set session ${readOnly} = 1, ${timer} = ${limit}`,
-    leave: `set session ${readOnly} = ${Number(wasReadOnly)}, ${timer} = ${Number(oldLimit)}`,
-    limitMs: allowedMs,
-  };
-}
-
-function runFenced(session: Session, requests: readonly QueryRequest[], fence: Fence): Promise<BatchOutcome> {
-  return new Promise((resolve, reject) => {
-    const results = new Array<QueryResult>(requests.length);
-    const startedAt = performance.now();
-    let failedAt: number | undefined;
-    let fenced = true;
-    let answeredAt = startedAt;
-    let slowest = 0;
-    let slowestMs = 0;
-
-    const add = (request: QueryRequest, at: number) =>
-      send(session, request, (error, result, fields) => {
-        if (error) failedAt ??= at;
-        else results[at] = toResult(request, result, fields);
-        const now = performance.now();
-        if (now - answeredAt > slowestMs) [slowest, slowestMs] = [at, now - answeredAt];
-        answeredAt = now;
-      });
-    const finish = (error: Error | null) => {
-      if (error) {
-        // The session may still be read-only.
-        session.destroy();
-        reject(error);
-        return;
-      }
-      // A SLEEP that the limit cuts short gives a wrong value and no error.
-      if (fenced && answeredAt - startedAt >= fence.limitMs) failedAt ??= slowest;
-      resolve(failedAt === undefined ? results : { failedAt });
-    };
-
-    session.wire.together(() => {
-      session.send(fence.enter, (error) => (fenced = !error));
-      requests.forEach((request, at) => {
-        try {
-          add(request, at);
-        } catch {
-          failedAt ??= at;
-        }
-      });
-      session.send(fence.leave, finish);
+  send(requests: readonly QueryRequest[]): void {
+    const { session, wire, queue } = this.#connection.parts;
+    const members = this.#members;
+    // A cleaning may have dropped statements since the pool asked. Members that are left out run alone.
+    requests.forEach((request, at) => {
+      if (accepts(this.#connection, request)) members.push({ at, request, deliver: undefined });
     });
-  });
+    if (members.length === 0) return this.#end();
+    if (!session.neverCleans && session.sweeps) [this.#trusted, this.#isSwept] = [1, false];
+
+    members.forEach((member, index) => {
+      const { request } = member;
+      const done: Callback = (error, result, fields) => this.#answer(member, error, result, fields);
+      try {
+        const call = request.inCaller(() => callFor(wire, request, bounds.get(request), done));
+        if (call !== undefined) queue.overlap(call, () => this.#noteClean(index + 2));
+      } catch (error) {
+        done(error as Error);
+      }
+      session.separate(index === members.length - 1, () => this.#swept());
+    });
+  }
+
+  #noteClean(trusted: number): void {
+    const { session } = this.#connection.parts;
+    if (!session.isChanged && !session.awaitsReport) this.#trusted = Math.max(this.#trusted, trusted);
+  }
+
+  #swept(): void {
+    const { session, habits } = this.#connection.parts;
+    if (this.#connection.status() === 'dead') return this.#end(connectionLost());
+    this.#noteClean(Infinity);
+    if (session.isChanged)
+      for (const { request } of this.#members.slice(this.#trusted - 1))
+        habits.leavesNoTrace.set(request.statement, false);
+    this.#isSwept = true;
+    this.#deliver();
+  }
+
+  #answer(member: Member, error: Error | null, result: unknown, fields: unknown): void {
+    const { at, request } = member;
+    const connection = this.#connection;
+    if (error && (classify(error) === 'lost' || connection.status() === 'dead')) {
+      connection.noteFailure(error);
+      return this.#end(error);
+    }
+    if (!error) member.deliver = () => this.#report.succeeded(at, toResult(request, result, fields));
+    // The pool's own cancel has rolled it back, so it may run again.
+    else if (errno(error) === INTERRUPTED && connection.cancels > this.#cancelsBefore)
+      member.deliver = ignore;
+    else member.deliver = () => this.#report.failed(at, error);
+    this.#deliver();
+  }
+
+  #deliver(): void {
+    for (let member; (member = this.#members[this.#delivered])?.deliver; this.#delivered++) {
+      if (this.#delivered < this.#trusted || member.deliver === ignore) member.deliver();
+      else if (this.#isSwept) this.#report.failed(member.at, sharedChange());
+      else return;
+    }
+    if (this.#isSwept && this.#delivered === this.#members.length) this.#end();
+  }
+}
+
+/** The read has run, and may have written through a view, so it cannot be run again. */
+function sharedChange(): Error {
+  return new PoolError(
+    'POOL_SESSION_STATEMENT',
+    'mysql2: a view changed the session in a batch of reads, and this one may have seen that. These reads go ' +
+      'alone from now on, so run it again. To avoid this, set readBatching: false.',
+  );
 }

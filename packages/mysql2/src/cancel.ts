@@ -1,55 +1,69 @@
 import { connect } from 'node:net';
-import { PoolError } from '@pool/core';
-import type { ConfigSource } from '@pool/core/adapter';
+import { setTimeout } from 'node:timers/promises';
+import { PoolError, type ConnectContext } from '@pool/core';
+import { untilAborted, type ConfigSource } from '@pool/core/adapter';
+import { MysqlConnection } from './connection.js';
 import { errno, UNKNOWN_THREAD } from './errors.js';
+import { Habits } from './habits.js';
 import { copySettings, type Settings } from './internals.js';
-import { Session } from './session.js';
+import { identify } from './server.js';
 
-const READ_IDENTITY = 'select @@hostname, @@port, @@server_id /*!80000 , @@server_uuid */';
-
-const servers = new WeakMap<Session, { address: string | undefined; identity: string }>();
-
-/** A thread id means something only on its own server, and a name may lead to several. */
-export async function recordServer(session: Session): Promise<void> {
-  const address = session.wire.stream.remoteAddress;
-  // Without an identity there is no cancel, and the pool closes the connection instead.
-  const identity = await identify(session).catch(() => undefined);
-  if (identity !== undefined) servers.set(session, { address, identity });
-}
+const SIDE: ConnectContext = { poolName: 'pool cancel', pooler: 'auto', sessionReset: 'never' };
+const ON_ITS_SOCKET = /^(Sending to client|Writing to net|Receiving from client|Reading from net)$/;
 
 /** KILL QUERY, from a login of its own. A session that is idle by then ignores it. */
 export async function cancel(
-  session: Session,
+  connection: MysqlConnection,
   source: ConfigSource<Settings>,
   signal: AbortSignal,
 ): Promise<void> {
-  const server = servers.get(session);
-  const unreachable = () =>
-    new PoolError(
-      'POOL_UNSUPPORTED',
-      'mysql2: a cancel cannot be sure to reach the server that runs the statement.',
-    );
-  if (server === undefined) throw unreachable();
-  const original = session.settings;
+  const { server, settings: original } = connection;
+  const { wire, pipeline } = connection.parts;
+  if (server?.id === undefined) throw unreachable();
+  const { id, identity } = server;
   const latest = await source.get();
   // A token from the time of the login may have expired.
   const sameLogin = (['host', 'port', 'socketPath', 'user'] as const).every(
     (key) => latest[key] === original[key],
   );
   const settings = copySettings(sameLogin ? latest : original, { database: undefined });
-  const { address } = server;
+  const address = wire.stream.remoteAddress;
   if (address !== undefined)
     settings.stream ??= () => connect({ host: address, port: settings.port, noDelay: true });
 
-  await Session.open(settings, signal, async (side) => {
-    if ((await identify(side)) !== server.identity) throw unreachable();
-    await side.run(`kill query ${session.wire.threadId}`).catch((error: unknown) => {
+  signal.throwIfAborted();
+  const side = new MysqlConnection(settings, SIDE, new Habits());
+  const kill = async () => {
+    const reached = await identify(side.parts.pipeline, await side.logIn(), 'auto');
+    if (reached.identity !== identity || reached.id === undefined) throw unreachable();
+    // If the KILL hit a reset or a BEGIN, the statement behind that would run without it.
+    while (pipeline.isRunningOurs) await setTimeout(5, undefined, { signal });
+    connection.cancels++;
+    await side.run(`kill query ${id}`).catch((error: unknown) => {
       if (errno(error) !== UNKNOWN_THREAD) throw error;
     });
     await side.close();
-  });
+  };
+  await untilAborted(signal, () => side.destroy(), kill);
 }
 
-async function identify(session: Session): Promise<string> {
-  return JSON.stringify(await session.run(READ_IDENTITY));
+export async function isRunning(
+  silent: MysqlConnection,
+  other: MysqlConnection,
+): Promise<boolean | undefined> {
+  const id = silent.server?.id;
+  if (id === undefined) return undefined;
+  const [row] = await other.run(
+    `select command, state from information_schema.processlist where id = ${id} limit 1`,
+  );
+  // Another server, or another login, would not show the session even if it were there.
+  const canSee =
+    other.server?.identity === silent.server?.identity && other.settings.user === silent.settings.user;
+  if (!canSee || other.server?.id === undefined) return undefined;
+  return row !== undefined && row[0] !== 'Sleep' && !ON_ITS_SOCKET.test(row[1] ?? '');
+}
+
+function unreachable(): Error {
+  const message = 'mysql2: a cancel cannot be sure to reach the session that runs the statement.';
+  return new PoolError('POOL_UNSUPPORTED', message);
 }

@@ -1,21 +1,20 @@
 import { PoolError, type Dialect } from '@pool/core';
 import { standardDialect, words } from '@pool/core/adapter';
 
-/** A batch sets these for its own length, so a statement that reads one must not be in it. */
-const BATCH_VARIABLES = words('transaction_read_only tx_read_only max_execution_time max_statement_time');
-
 export const dialect: Dialect = {
   ...standardDialect,
+  maxValues: 65_535,
+  noOperation: 'do 0',
   syntax: {
     hashComments: true,
     doubleQuotedStrings: true,
     backtickIdentifiers: true,
-    scopedSetTransaction: true,
-    sessionFunctions: ['get_lock'],
-    harmlessFunctions: words(`
+    backslashEscapes: true,
+    sessionVariables: true,
+    knownFunctions: words(`
       against columns div index interval key match mod partition regexp rlike xor
       adddate addtime any_value ascii bin bin_to_uuid bit_and bit_count bit_length bit_or bit_xor ceil
-      char_length character_length connection_id conv convert_tz crc32 curdate current_date current_time
+      char_length character_length conv convert_tz crc32 curdate current_date current_time
       current_user curtime database date date_add date_format date_sub datediff day dayname dayofmonth
       dayofweek dayofyear elt extract field find_in_set format from_base64 from_days from_unixtime
       group_concat hex hour if ifnull inet6_aton inet6_ntoa inet_aton inet_ntoa instr isnull json_array
@@ -28,11 +27,31 @@ export const dialect: Dialect = {
       substring_index subtime sysdate time_format time_to_sec timediff timestampadd timestampdiff to_base64
       to_days truncate ucase unhex unix_timestamp user utc_date utc_time utc_timestamp uuid uuid_to_bin value
       variance version week weekday year yearweek`),
-    unbatchableFunctions: words('benchmark found_rows is_free_lock is_used_lock row_count sleep uuid_short'),
-    unsafeWords: [
-      ...words('nextval session_variables sql_calc_found_rows'),
-      ...BATCH_VARIABLES.flatMap((name) => [name, `@@${name}`]),
-    ],
+    sessionWords: {
+      get_lock: 'lock',
+      release_lock: 'unlock',
+      release_all_locks: 'unlock',
+      temporary: 'temporary',
+      found_rows: 'earlier-result',
+      row_count: 'earlier-result',
+      last_insert_id: 'earlier-result',
+      '@@identity': 'last-id',
+      '@@last_insert_id': 'last-id',
+      '@@warning_count': 'earlier-result',
+      '@@error_count': 'earlier-result',
+      lastval: 'last-id',
+      nextval: 'next-id',
+      global: 'global',
+      persist: 'global',
+      persist_only: 'global',
+      password: 'global',
+      statement: 'global',
+      '@@global': 'global',
+      '@@persist': 'global',
+      '@@persist_only': 'global',
+      sql_calc_found_rows: 'change',
+      prepare: 'change',
+    },
   },
   quoteIdentifier: (name) => `\`${name.replaceAll('`', '``')}\``,
   begin({ isolation, readOnly }) {

@@ -16,6 +16,9 @@ const KINDS = new Map<number | string, ErrorKind>([
   ['HANDSHAKE_NO_SSL_SUPPORT', 'misconfigured'],
   ['MYSQL_CLEAR_PASSWORD_NOT_ENABLED', 'misconfigured'],
   ['PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED', 'misconfigured'],
+  [1040, 'too-many-connections'],
+  [1203, 'too-many-connections'], // for this user
+  [1015, 'read-only'], // cannot lock a file, as on a reader of Aurora
   [1290, 'read-only'], // a server option prevents the statement
   [1792, 'read-only'], // read-only transaction
   [1836, 'read-only'], // read-only mode
@@ -28,6 +31,9 @@ const KINDS = new Map<number | string, ErrorKind>([
   [4031, 'lost'], // idle for too long
 ]);
 
+const USER_LIMIT_REACHED = 1226;
+export const INTERRUPTED = 1317;
+export const READ_ONLY_TRANSACTION = 1792;
 export const TOO_MANY_STATEMENTS = 1461;
 export const UNKNOWN_DATABASE = 1049;
 export const UNKNOWN_THREAD = 1094;
@@ -46,6 +52,9 @@ export function classify(error: unknown): ErrorKind | undefined {
   }
   // MariaDB has its own meanings for numbers from 4000, so the number alone proves nothing.
   if (errno(error) === 4031 && !/inactivity/.test(errorField(error, 'message') ?? '')) return undefined;
+  if (errno(error) === USER_LIMIT_REACHED && /max_user_connections/.test(errorField(error, 'message') ?? ''))
+    return 'too-many-connections';
+  if (code === 'POOL_UNSUPPORTED') return 'misconfigured';
   const kind = KINDS.get(errno(error) ?? 0) ?? KINDS.get(code);
   if (kind !== undefined) return kind;
   if (isCertificateError(error) && errorField(error, 'sqlState') === undefined) return 'misconfigured';
@@ -57,4 +66,10 @@ export function classify(error: unknown): ErrorKind | undefined {
 export function connectionLost(): Error {
   const error = new Error('Connection lost: The connection was closed.');
   return Object.assign(error, { code: 'PROTOCOL_CONNECTION_LOST', fatal: true });
+}
+
+/** For a statement that a server or proxy need not know: any failure but a lost link gives `undefined`. */
+export function unlessLost(error: unknown): undefined {
+  if (classify(error) === 'lost') throw error;
+  return undefined;
 }

@@ -1,48 +1,48 @@
 import { PoolError, type Borrow } from '@pool/core';
 import { deliver, guard, ignore, refuse } from '@pool/core/adapter';
 import type { ConnectionOptions, PoolConnection } from 'mysql2';
-import { Calls } from './calls.js';
+import { Calls, textOf } from './calls.js';
+import type { MysqlConnection } from './connection.js';
 import { copySettings, FORMATTING_METHODS, type Callback, type Command, type Settings } from './internals.js';
 import { PromiseHandle } from './promise-handle.js';
-import { recordOrigin } from './reset.js';
-import type { Session } from './session.js';
+import { nativeKey } from './query.js';
 
 const RULES = { inert: new Set(['escape', 'escapeId', 'format', 'raw', ...FORMATTING_METHODS]) };
 
 /** The pool's side of a handle, for the drop-in. */
-export const BEHIND = Symbol('session and borrow');
-export type Handle = PoolConnection & { [BEHIND]: { session: Session; borrow: Borrow } };
+export const BORROWED = Symbol('connection and borrow');
+export type Handle = PoolConnection & { [BORROWED]: { connection: MysqlConnection; borrow: Borrow } };
 
 /** mysql2's callback connection, for the length of one borrow. */
-export function callbackHandle(session: Session, borrow: Borrow): PoolConnection {
-  return Overrides.handleFor(session, borrow);
+export function callbackHandle(connection: MysqlConnection, borrow: Borrow): PoolConnection {
+  return Overrides.handleFor(connection, borrow);
 }
 
 class Overrides {
-  readonly #session: Session;
+  readonly #connection: MysqlConnection;
   readonly #borrow: Borrow;
   readonly #calls: Calls;
   readonly #handle: PoolConnection;
   #config: Settings | undefined;
 
-  static handleFor(session: Session, borrow: Borrow): PoolConnection {
-    return new Overrides(session, borrow).#handle;
+  static handleFor(connection: MysqlConnection, borrow: Borrow): PoolConnection {
+    return new Overrides(connection, borrow).#handle;
   }
 
-  private constructor(session: Session, borrow: Borrow) {
-    this.#session = session;
+  private constructor(connection: MysqlConnection, borrow: Borrow) {
+    this.#connection = connection;
     this.#borrow = borrow;
-    this.#calls = new Calls(session, borrow);
-    this.#handle = guard(session.wire, borrow, RULES, this) as unknown as PoolConnection;
+    this.#calls = new Calls(connection, borrow);
+    this.#handle = guard(connection.parts.wire, borrow, RULES, this) as unknown as PoolConnection;
   }
 
-  get [BEHIND](): Handle[typeof BEHIND] {
-    return { session: this.#session, borrow: this.#borrow };
+  get [BORROWED](): Handle[typeof BORROWED] {
+    return { connection: this.#connection, borrow: this.#borrow };
   }
 
   /** Programs change it. A borrower's first change makes a copy that ends with the borrow; those of set-up last. */
   get config(): Settings {
-    const { wire } = this.#session;
+    const { wire } = this.#connection.parts;
     const borrow = this.#borrow;
     const own = wire.config;
     if (borrow.isSetUp && !borrow.ended) return own;
@@ -84,55 +84,55 @@ class Overrides {
   }
 
   connect(callback?: Callback): unknown {
-    return this.#answer(callback, (done) => this.#session.wire.connect(done));
+    return this.#answer(callback, (done) => this.#connection.parts.wire.connect(done));
   }
 
   ping(callback?: Callback): unknown {
-    return this.#answer(callback, (done) => this.#session.wire.ping(done));
+    return this.#answer(callback, (done) => this.#connection.parts.wire.ping(done));
   }
 
+  /** Brings the session back to how set-up left it. */
   reset(callback?: Callback): unknown {
-    const session = this.#session;
+    const connection = this.#connection;
     return this.#answer(callback, (done) => {
-      this.#changesSession();
-      // mysql2 follows a reset with a statement of its own.
-      session.wire.reset((error) => void session.settle().then(() => done(error)));
+      this.#borrow.markDirty();
+      const reset = connection.settle().then(() => connection.parts.session.resetForBorrower());
+      deliver(reset, () => done(null), done);
     });
   }
 
   changeUser(options: ConnectionOptions | Callback, callback?: Callback): unknown {
     if (typeof options === 'function') return this.changeUser({}, options);
-    const session = this.#session;
-    const { isSetUp } = this.#borrow;
+    const { wire, session, pipeline, statements } = this.#connection.parts;
     return this.#answer(callback, (done) => {
-      // No reset brings the first login back.
-      if (!isSetUp) this.#borrow.discard();
-      this.#changesSession();
-      session.wire.changeUser(options, (error) => {
-        if (error || !isSetUp) return done(error);
-        // A login made in set-up is what later resets return to.
-        const recorded = session.settle().then(() => recordOrigin(session));
-        deliver(recorded, () => done(null), done);
+      // No reset brings the first login back. A login made in set-up is what later resets return to.
+      if (!session.isSettingUp) this.#borrow.discard();
+      this.#borrow.markDirty();
+      wire.changeUser(options, (error) => {
+        statements.forget();
+        session.noteNewLogin();
+        pipeline.statusIsStale = true;
+        done(error);
       });
     });
   }
 
-  unprepare(sql: string): void {
-    if (!this.#borrow.ended) this.#session.wire.unprepare(sql);
+  unprepare(sql: unknown): void {
+    if (!this.#borrow.ended) this.#connection.parts.statements.drop(nativeKey(textOf(sql)));
   }
 
   pause(): void {
-    if (!this.#borrow.ended) this.#session.wire.pause();
+    if (!this.#borrow.ended) this.#connection.parts.wire.pause();
   }
 
   resume(): void {
-    if (!this.#borrow.ended) this.#session.wire.resume();
+    if (!this.#borrow.ended) this.#connection.parts.wire.resume();
   }
 
   destroy(): void {
     if (this.#borrow.ended) return;
     this.#borrow.discard();
-    this.#session.destroy();
+    this.#connection.destroy();
   }
 
   close(): void {
@@ -142,7 +142,7 @@ class Overrides {
   end(callback?: Callback): unknown {
     return this.#answer(callback, (done) => {
       this.#borrow.discard();
-      void this.#session.settle().then(() => done(null));
+      void this.#connection.settle().then(() => done(null));
     });
   }
 
@@ -161,10 +161,5 @@ class Overrides {
   #answer(callback: Callback | undefined, send: (done: Callback) => unknown): unknown {
     const done = callback ?? ignore;
     return this.#borrow.ended ? refuse(this.#borrow, [done]) : send(this.#calls.answering(done));
-  }
-
-  #changesSession(): void {
-    this.#borrow.markDirty();
-    this.#session.epoch++;
   }
 }

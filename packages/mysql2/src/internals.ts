@@ -1,6 +1,9 @@
-// With wire.ts, everything of mysql2's that is private or untyped. test/internals.test.ts holds it to this shape.
+// Everything of mysql2's that is private or untyped. `checkInternals` holds each version to this shape.
 import type { EventEmitter } from 'node:events';
+import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
+import { PoolError } from '@pool/core';
+import { ignore } from '@pool/core/adapter';
 import mysql from 'mysql2';
 import type { Connection, ConnectionOptions, Pool, QueryOptions } from 'mysql2';
 import mysqlPromise from 'mysql2/promise';
@@ -8,30 +11,39 @@ import type * as promised from 'mysql2/promise';
 
 export type Callback = (error: Error | null, result?: unknown, fields?: unknown) => void;
 
+/** The payload lies between `offset` and `end`. */
+export interface Packet {
+  readonly buffer: Buffer;
+  readonly offset: number;
+  readonly end: number;
+}
+
+/** What mysql2 runs, one at a time. */
+export interface Runnable {
+  /** With no packet, sends the command. Otherwise takes a packet of its reply. Returns true once it is over. */
+  execute(packet: Packet | undefined, connection: Base): boolean;
+  onResult?: Callback | undefined;
+}
+
 export interface PreparedStatement {
-  readonly parameterCount: number;
+  readonly parameters: readonly unknown[];
+  /** Missing from older versions. */
+  readonly parameterCount?: number;
   execute(...args: unknown[]): Command;
   close(): unknown;
 }
 
-export type Result = unknown[] | { stateChanges?: { trackStateChange: string | null } };
-
-export interface Command extends EventEmitter {
+export interface Command extends Runnable, EventEmitter {
   readonly sql: string;
   readonly values: unknown;
-  onResult: Callback | undefined;
   /** Of an execute, once it is prepared. */
   statement?: PreparedStatement;
-  start: (packet: unknown, connection: unknown) => unknown;
-  /** Ours: it is no news if the server reports that this command changed the session. */
-  isOurs?: boolean;
-  _rows?: Result[];
 }
 
-export interface StatementOptions extends QueryOptions {
-  /** Ours: names the statement in the cache, apart from those of the user's own `execute`. */
-  cacheKey?: string;
-  statement?: PreparedStatement;
+export interface Greeting {
+  readonly serverVersion: string;
+  readonly connectionId: number;
+  readonly capabilityFlags: number;
 }
 
 /** What mysql2 makes of its options. */
@@ -39,49 +51,39 @@ export interface Settings extends ConnectionOptions {
   host: string;
   port: number;
   charsetNumber: number;
+  clientFlags: number;
 }
 
 export interface Base extends Omit<Connection, 'query' | 'execute' | 'prepare' | 'reset' | 'config'> {
   config: Settings;
   stream: Socket & { _host?: string };
-  _command: Command | null | undefined;
-  _commands: { readonly length: number };
-  _paused: boolean;
-  _isMariaDB: boolean;
-  _handshakePacket: { serverVersion: string };
-  _statements: {
-    get(key: string): PreparedStatement | undefined;
-    has(key: string): boolean;
-    delete(key: string): boolean;
-    clear(): void;
-  };
+  compressedSequenceId: number;
+  /** Newer versions escape values by it. */
+  serverStatus?: number;
   query(sql: unknown, values?: unknown, callback?: Callback): Command;
   execute(sql: unknown, values?: unknown, callback?: Callback): Command;
   prepare(sql: unknown, callback: Callback): Command;
-  reset(callback: Callback): Command;
-  addCommand(command: Command): Command;
+  addCommand<T extends Runnable>(command: T): T;
   pause(): void;
+  resume(): void;
   write(buffer: Buffer): void;
+  writePacket(packet: Packet): void;
   startTLS(onSecure: unknown): void;
-  _nextCommand(finished: Command): Command | undefined;
-  _canPipeline(command: Command): boolean;
-  _acceptsPipelinedCommands(): boolean;
-  _fillPipeline(): void;
-  _resetSequenceId(): void;
 }
+
+type Typed = (value: unknown) => unknown;
 
 /** The exports whose values the typings lack or misdescribe. */
 export const untyped = mysql as unknown as {
-  Connection: {
-    new (options: { config: Settings }): Base;
-    statementKey(options: StatementOptions): string;
-  };
+  Connection: { new (options: { config: Settings }): Base; prototype: Base };
   ConnectionConfig: {
     new (options: ConnectionOptions): Settings;
     getSSLProfile(name: string): object;
   };
   Pool: { prototype: Pool };
-  createQuery(sql: unknown, values?: unknown, callback?: unknown, config?: Settings): Command;
+  /** Missing from older versions. */
+  TypedParameter?: { LONGLONG: Typed & { unsigned: Typed }; NEWDECIMAL: Typed; JSON: Typed };
+  createQuery(sql: unknown, values?: unknown, callback?: unknown, config?: Partial<Settings>): Command;
 };
 
 export const { PromisePool, PromisePoolConnection } = mysqlPromise as unknown as {
@@ -89,8 +91,39 @@ export const { PromisePool, PromisePoolConnection } = mysqlPromise as unknown as
   PromisePoolConnection: new (connection: object, promise?: PromiseConstructor) => promised.PoolConnection;
 };
 
-/** Private methods that mysql2's promise wrapper calls in order to format a statement. */
+/** Private methods that mysql2's promise wrapper calls in order to format a statement, if it has them. */
 export const FORMATTING_METHODS = ['_sqlMode', '_resolveNamedPlaceholders'];
+
+const NO_CACHE = { get: ignore, set: ignore, delete: ignore, clear: ignore };
+const Query = untyped.createQuery('', undefined, undefined, {}).constructor as new (
+  options: object,
+  callback: unknown,
+) => Command;
+
+/** Refuses a version of mysql2 that lacks a member on which the pool's safety rests. */
+export function checkInternals(wire: Base): void {
+  const needed: [object, string[]][] = [
+    [untyped.Connection.prototype, ['addCommand', 'write', 'writePacket', 'startTLS']],
+    [wire, ['stream', 'sequenceId', 'compressedSequenceId', '_statements']],
+    [wire.config, ['charsetNumber', 'clientFlags']],
+    [new Query({ sql: '' }, undefined), ['execute', 'onResult', '_queryOptions']],
+  ];
+  const missing = needed.flatMap(([owner, names]) => names.filter((name) => !(name in owner)));
+  if (missing.length > 0) throw unsupportedVersion(missing.join(', '));
+  // The pool keeps the prepared statements, since it knows when the server drops them.
+  Reflect.set(wire, '_statements', NO_CACHE);
+}
+
+export function unsupportedVersion(missing: string): PoolError {
+  let version = '(of an unknown version)';
+  try {
+    ({ version } = createRequire(`${process.cwd()}/`)('mysql2/package.json') as { version: string });
+  } catch {
+    // A bundle has no such file.
+  }
+  const message = `mysql2 ${version} lacks ${missing}, which the pool needs. Upgrade @pool/mysql2, or install mysql2 3.27.`;
+  return new PoolError('POOL_UNSUPPORTED', message);
+}
 
 /** mysql2 writes to a connection's settings, so each needs its own. */
 export function copySettings(settings: Settings, changes?: ConnectionOptions): Settings {
@@ -99,14 +132,12 @@ export function copySettings(settings: Settings, changes?: ConnectionOptions): S
 }
 
 export function isCommand(value: unknown): value is Command {
-  return typeof value === 'object' && value !== null && '_queryOptions' in value;
+  return value instanceof Query;
 }
 
 export function optionsOf(query: Command): QueryOptions {
   return (query as Command & { _queryOptions: QueryOptions })._queryOptions;
 }
-
-const Query = untyped.createQuery('').constructor as new (options: object, callback: unknown) => Command;
 
 /** mysql2's `createQuery`, but for its spread of an options object, which takes microseconds on Node 20. */
 export function createQuery(sql: unknown, values: unknown, callback: unknown, config: Settings): Command {
@@ -119,9 +150,30 @@ export function createQuery(sql: unknown, values: unknown, callback: unknown, co
   return new Query(options, callback);
 }
 
-/** Ends a command that reports by events. With nobody listening, the error becomes a warning. */
-export function failCommand(command: Command, error: Error): void {
-  if (command.listenerCount('error') > 0) command.emit('error', error);
-  else process.emitWarning(`A statement with no callback failed: ${error.message}`, 'PoolWarning');
-  command.emit('end');
+/** Ends a command without a reply. If nobody listens to one that reports by events, the error is a warning. */
+export function failCommand(command: Runnable & Partial<EventEmitter>, error: Error): void {
+  if (command.onResult) command.onResult(error);
+  else if (command.listenerCount?.('error')) command.emit?.('error', error);
+  else if ('sql' in command)
+    process.emitWarning(`A statement with no callback failed: ${error.message}`, 'PoolWarning');
+  command.emit?.('end');
+}
+
+export type Formatting = Pick<Connection, 'escape' | 'escapeId'> & {
+  format(sql: string, values: unknown): string;
+};
+
+/** A connection's methods that format values, as they work by these settings and with no server. */
+export function formatterFor(config: Settings): Formatting {
+  return Object.assign(Object.create(untyped.Connection.prototype) as Formatting, {
+    config,
+    _sqlModeOverride: null,
+  });
+}
+
+/** Has `standIn` report what `command` does. Its stream pauses and resumes `connection`. */
+export function relayCommand(command: Command, standIn: Command, connection: object): void {
+  Reflect.set(standIn, '_connection', connection);
+  for (const event of ['fields', 'result', 'error', 'end'])
+    command.on(event, (...args: unknown[]) => standIn.emit(event, ...args));
 }

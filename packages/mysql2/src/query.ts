@@ -1,10 +1,10 @@
-import { PoolError, type QueryRequest, type QueryResult } from '@pool/core';
-import type { QueryOptions, ResultSetHeader } from 'mysql2';
-import { errno, TOO_MANY_STATEMENTS } from './errors.js';
-import type { Callback, Command } from './internals.js';
-import type { Session } from './session.js';
-import { bind } from './values.js';
-import { Wire } from './wire.js';
+import type { QueryRequest, QueryResult } from '@pool/core';
+import type { FieldPacket, QueryOptions, ResultSetHeader } from 'mysql2';
+import type { MysqlConnection } from './connection.js';
+import type { Callback } from './internals.js';
+import type { Call } from './queue.js';
+import { Bound } from './values.js';
+import type { Wire } from './wire.js';
 
 /** A drop-in pool's call. Its result is mysql2's own pair of rows and fields. */
 export interface NativeCall {
@@ -12,107 +12,90 @@ export interface NativeCall {
   readonly options: QueryOptions;
 }
 
-/** The epoch of each session in which its cached statements were prepared. */
-const cachedIn = new WeakMap<Session, number>();
-let singleUses = 0;
+const NO_COLUMNS: readonly string[] = Object.freeze([]);
 
-export function query(session: Session, request: QueryRequest, mayRetry = true): Promise<QueryResult> {
+export function run(
+  connection: MysqlConnection,
+  request: QueryRequest,
+  via: 'add' | 'commit' = 'add',
+): Promise<QueryResult> {
   return new Promise((resolve, reject) => {
-    const command = send(session, request, (error, result, fields) => {
-      if (!error) {
-        const answer = toResult(request, result, fields);
-        // mysql2 follows a change of character set with a statement of its own.
-        if (request.statement.harmless || !session.wire.isBusy) return resolve(answer);
-        return resolve(session.settle().then(() => answer));
-      }
-      session.noteFailure(error);
-      if (!mayRetry || errno(error) !== TOO_MANY_STATEMENTS || request.native !== undefined)
-        return reject(error);
-      if (!request.values?.length || command.statement !== undefined) return reject(error);
-      // The prepare failed, so nothing has run. What this connection has cached makes room for it.
-      session.wire.statements.clear();
-      resolve(query(session, request, false));
+    const { wire, queue } = connection.parts;
+    const call = callFor(wire, request, bind(request), (error, result, fields) => {
+      if (!error) return resolve(toResult(request, result, fields));
+      connection.noteFailure(error);
+      reject(error);
     });
+    if (call !== undefined) queue[via](call);
   });
 }
 
 /** Values always travel in the binary protocol and bare text in the other, so a statement keeps its types. */
-export function send(session: Session, request: QueryRequest, done: Callback): Command {
-  const { wire } = session;
-  const { statement, values } = request;
+export function bind({ native, values }: QueryRequest): Bound | undefined {
+  return native === undefined && values !== undefined && values.length > 0 ? new Bound(values) : undefined;
+}
+
+export function ownKey({ prepare, statement }: QueryRequest, bound: Bound): string | null {
+  return prepare ? `${bound.marks}:${statement.text}` : null;
+}
+
+/** As in mysql2, the statements of `execute` are cached by their text alone. */
+export function nativeKey(sql: string): string {
+  return `:${sql}`;
+}
+
+/** Makes the command through mysql2's `query` or `execute`, where tracers look. Unsent, it belongs to the caller. */
+export function callFor(
+  wire: Wire,
+  request: QueryRequest,
+  bound: Bound | undefined,
+  done: Callback | undefined,
+): Call | undefined {
   const native = request.native as NativeCall | undefined;
-  let command: Command;
-  if (native?.method === 'query') command = wire.queryWith(native.options, done);
-  else if (native !== undefined) command = executeNative(session, request, native.options, done);
-  else if (values !== undefined && values.length > 0) command = execute(session, request, values, done);
-  else command = wire.queryWith(plainRows(statement.text), done);
-  if (!statement.harmless) session.epoch++;
-  return command;
+  const method = native?.method ?? (bound === undefined ? 'query' : 'execute');
+  const options = native?.options ?? plainRows(wire, request.statement.text);
+  const command = wire.capture(() => {
+    if (native === undefined) wire[method](options, bound?.values, done);
+    // A string spares mysql2 a slow copy of the options.
+    else if (hasOnlyTextAndValues(native.options))
+      wire[method](native.options.sql, native.options.values, done);
+    else wire[method](options, done);
+  });
+  if (command === undefined) return undefined;
+  const cacheKey = bound ? ownKey(request, bound) : method === 'execute' ? nativeKey(command.sql) : undefined;
+  return { command, request, cacheKey, bound, afterRollback: undefined };
 }
 
-function plainRows(sql: string): QueryOptions {
-  return { sql, rowsAsArray: false, nestTables: false, namedPlaceholders: false };
+function hasOnlyTextAndValues(options: QueryOptions): boolean {
+  for (const key in options) if (key !== 'sql' && key !== 'values') return false;
+  return typeof options.values !== 'function';
 }
 
-function executeNative(
-  session: Session,
-  request: QueryRequest,
-  options: QueryOptions,
-  done: Callback,
-): Command {
-  const { wire } = session;
-  const values: unknown = options.values;
-  // Anything else is for mysql2 to convert or to refuse.
-  const isPlain =
-    Array.isArray(values) && values.every((value) => value !== undefined && typeof value !== 'function');
-  const cached =
-    isPlain && request.statement.preparable
-      ? wire.executeCached(Wire.statementKey(options), Object.assign({}, options), done)
-      : undefined;
-  return cached ?? wire.prepareAndExecute(options, done);
-}
-
-function execute(
-  session: Session,
-  request: QueryRequest,
-  given: readonly unknown[],
-  done: Callback,
-): Command {
-  const { wire } = session;
-  const { prepare } = request;
-  const sql = request.statement.text;
-  const { values, types } = bind(given);
-  if (prepare && cachedIn.get(session) !== session.epoch) {
-    // A prepared statement keeps the database and SQL mode that it was parsed under.
-    wire.statements.clear();
-    cachedIn.set(session, session.epoch);
-  }
-  // It also keeps the types of its first values, and would convert later ones to them.
-  const cacheKey = prepare ? `${types}:${sql}` : `#${singleUses++}`;
-  const options = { sql, values, cacheKey, rowsAsArray: false, nestTables: false, statement: undefined };
-  const cached = wire.executeCached(cacheKey, options, done);
-  if (cached !== undefined) return cached;
-  const isNew = !wire.statements.has(cacheKey);
-  const command = wire.prepareAndExecute(options, done);
-  if (isNew) {
-    wire.beforeExecute(command, ({ parameterCount }) => {
-      const fits = parameterCount === values.length;
-      if (!prepare || !fits) wire.statements.delete(cacheKey);
-      if (fits) return undefined;
-      const message = `the statement has ${parameterCount} placeholders, but was given ${values.length} values.`;
-      return new PoolError('POOL_INVALID_QUERY', message);
-    });
-  }
-  return command;
+function plainRows({ config }: Wire, sql: string): QueryOptions | string {
+  const isShaped = config.rowsAsArray || config.nestTables || config.namedPlaceholders;
+  return isShaped ? { sql, rowsAsArray: false, nestTables: false, namedPlaceholders: false } : sql;
 }
 
 export function toResult(request: QueryRequest, result: unknown, fields: unknown): QueryResult {
   if (request.native !== undefined) return [result, fields] as unknown as QueryResult;
-  if (!Array.isArray(result)) return { rows: [], rowCount: (result as ResultSetHeader).affectedRows };
+  if (!Array.isArray(result)) {
+    const { affectedRows, insertId } = result as ResultSetHeader;
+    const written: QueryResult = { rows: [], rowCount: Number(affectedRows), columns: NO_COLUMNS };
+    if (Number(insertId) !== 0) written.insertId = exactId(insertId);
+    return written;
+  }
   const [first] = fields as unknown[];
-  if (first !== undefined && !Array.isArray(first))
-    return { rows: result as QueryResult['rows'], rowCount: result.length };
+  if (first !== undefined && !Array.isArray(first)) {
+    const columns = (fields as FieldPacket[]).map(({ name }) => name);
+    return { rows: result as QueryResult['rows'], rowCount: result.length, columns };
+  }
   // Several results, from a procedure or a script: the last that has rows, or else the last.
   const at = (fields as unknown[]).findLastIndex(Array.isArray);
   return toResult(request, result.at(at), (fields as unknown[]).at(at));
+}
+
+/** mysql2 reads the id as signed, and as a string if the user wants big numbers so. */
+function exactId(id: number | string): number | string {
+  const exact = BigInt.asUintN(64, BigInt(id));
+  return exact <= Number.MAX_SAFE_INTEGER ? Number(exact) : String(exact);
 }

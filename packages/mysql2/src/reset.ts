@@ -1,96 +1,122 @@
-import { PoolError } from '@pool/core';
 import { dialect } from './dialect.js';
-import { classify, errno, UNKNOWN_DATABASE } from './errors.js';
-import type { Row, Session } from './session.js';
+import { errno, UNKNOWN_DATABASE } from './errors.js';
+import type { Callback } from './internals.js';
+import { assignments, dropNeedlessAssignments, replay, type Origin } from './origin.js';
+import type { Pipeline } from './pipeline.js';
+import { queryPacket, RESET_CONNECTION } from './protocol.js';
+import type { Server } from './server.js';
 
-/** What a reset does not bring back by itself. Login flags and `init_connect` go into these. */
-const VARIABLES = [
-  'character_set_client',
-  'character_set_results',
-  'collation_connection',
-  'sql_mode',
-  'time_zone',
-];
-const READ_SESSION =
-  `select ${VARIABLES.map((name) => `@@${name}`).join(', ')}, database(), @@init_connect` +
-  ' /*!80000 , current_role() */ /*M!100005 , current_role() */';
-const TRACK_CHANGES = 'session_track_state_change = 1';
-const RESTORABLE_INIT = new RegExp(
-  `^set (names [\\w' ]+|(session )?(${VARIABLES.join('|')}) ?= ?(\\w+|'[^']*'))$`,
-  'i',
-);
+/** The ways to bring one session back to its origin. */
+export class Resets {
+  /** Resets that have not been answered. What the server reports meanwhile, they undo or have caused. */
+  underWay = 0;
+  readonly #pipeline: Pipeline;
+  readonly #server: Server;
+  readonly #origin: Origin;
+  readonly #sweep: Buffer;
+  /** The packets of a quick reset, once a thorough one has shown that the server takes them. */
+  #quick: readonly Buffer[] | undefined;
 
-interface Origin {
-  readonly statements: readonly string[];
-  readonly charsetNumber: number;
-}
+  constructor(pipeline: Pipeline, server: Server, origin: Origin) {
+    this.#pipeline = pipeline;
+    this.#server = server;
+    this.#origin = origin;
+    const locks = origin.holdsLocks ? '' : 'release_all_locks(), ';
+    // MariaDB keeps its warnings and found rows until a statement reads a table.
+    const table = server.isMariaDB ? ', (select 0 from (select 0) t)' : '';
+    this.#sweep = this.#packet(`do ${locks}last_insert_id(0)${table}`);
+    if (server.isDirect && origin.isTracked) this.#learnQuick();
+  }
 
-const origins = new WeakMap<Session, Origin>();
+  get hasQuick(): boolean {
+    return this.#quick !== undefined;
+  }
 
-/** Notes what a new session looks like, and has the server report changes to it. */
-export async function recordOrigin(session: Session): Promise<void> {
-  const { wire } = session;
-  origins.delete(session);
-  // A proxy may know neither statement. Its connections still work, but are replaced instead of reset.
-  const tolerate = (error: unknown) => {
-    if (classify(error) === 'lost') throw error;
-    return undefined;
-  };
-  const [rows, tracking] = await Promise.all(
-    sendAll(session, [READ_SESSION, `set ${TRACK_CHANGES}`]).map((reply) => reply.catch(tolerate)),
-  );
-  await session.settle();
+  /** Clears what a trigger or view may leave unreported, but for variables. It keeps prepared statements. */
+  sweep(done: Callback): void {
+    this.#pipeline.tell(this.#sweep, done);
+  }
 
-  const row = (rows as (string | null)[][] | undefined)?.[0];
-  if (row === undefined) return;
-  const [database = null, init, role] = row.slice(VARIABLES.length);
-  const initStatements = (init ?? '').split(';').map((text) => text.trim().replace(/\s+/g, ' '));
-  if (!initStatements.every((text) => text === '' || RESTORABLE_INIT.test(text))) return;
+  /** Undoes all that a query can do, with commands that need not be waited for. Only if `hasQuick`. */
+  quick(onFailure: (error: Error) => void): void {
+    for (const packet of this.#quick ?? []) {
+      this.underWay++;
+      this.#pipeline.tell(packet, (error) => {
+        this.underWay--;
+        if (error && errno(error) !== UNKNOWN_DATABASE) onFailure(error);
+      });
+    }
+  }
 
-  const assignments = VARIABLES.map((name, at) => `${name} = ${wire.escape(row[at])}`);
-  const statements = [`set ${[...assignments, ...(tracking ? [TRACK_CHANGES] : [])].join(', ')}`];
-  // MySQL gives a list that is quoted already, or NONE. MariaDB gives one bare name.
-  if (role === null) statements.push('set role none');
-  else if (role !== undefined)
-    statements.push(`set role ${wire.mariadbVersion ? dialect.quoteIdentifier(role) : role}`);
-  statements.push(database === null ? 'select database()' : `use ${dialect.quoteIdentifier(database)}`);
-  origins.set(session, {
-    statements,
-    charsetNumber: wire.config.charsetNumber,
-  });
-}
+  /** Also brings back the database, the role, and set-up that has to be run again. */
+  async thorough(): Promise<'replace' | undefined> {
+    const pipeline = this.#pipeline;
+    const origin = this.#origin;
+    this.underWay++;
+    try {
+      const reset = () => pipeline.confirm(RESET_CONNECTION);
+      let inDatabase: boolean;
+      if (this.#server.isDirect || this.hasQuick) {
+        [, inDatabase] = await pipeline.together(() => Promise.all([reset(), this.#restore()]));
+      } else {
+        await reset();
+        await dropNeedlessAssignments(pipeline, origin);
+        inDatabase = await this.#restore();
+      }
+      if (!inDatabase) return 'replace';
+      if (origin.replay.length > 0) {
+        await replay(pipeline, this.#server, origin.replay);
+        await this.#restore();
+      }
+      this.#learnQuick();
+      return undefined;
+    } finally {
+      this.underWay--;
+    }
+  }
 
-/** One round trip. Rejects if the session cannot be made like a new one, and the pool then replaces it. */
-export async function reset(session: Session): Promise<void> {
-  const { wire } = session;
-  const origin = origins.get(session);
-  if (origin === undefined) throw cannotReset('the server set it up in a way that a reset would undo');
-  session.epoch++;
-  wire.config.charsetNumber = origin.charsetNumber;
-  const replies: Promise<unknown>[] = [];
-  wire.together(() => {
-    replies.push(
-      new Promise((resolve, reject) => wire.reset((error) => (error ? reject(error) : resolve(error)))),
+  /** Gives false if the session is in a database that it cannot leave. */
+  async #restore(): Promise<boolean> {
+    const pipeline = this.#pipeline;
+    const { setRole, database } = this.#origin;
+    const set = assignments(this.#origin);
+    const isInNone = async () => (await pipeline.ask('select database() limit 1'))[0]?.[0] === null;
+    const restoreRole = async (statement: string) => {
+      // Behind a proxy a SET ROLE could pin the session, so it is sent only if the role has changed.
+      const [[role] = []] = this.#server.isDirect ? [] : await pipeline.ask('select current_role() limit 1');
+      if (role !== this.#origin.role || this.#server.isDirect) await pipeline.ask(statement);
+    };
+    const enter = (name: string) =>
+      pipeline.ask(`use ${dialect.quoteIdentifier(name)}`).then(
+        () => true,
+        (error: unknown) => {
+          // While its database is dropped no new connection can log in, so this one stays, to create it again.
+          if (errno(error) !== UNKNOWN_DATABASE) throw error;
+          return isInNone();
+        },
+      );
+    const [, , inDatabase] = await pipeline.together(() =>
+      Promise.all([
+        set && pipeline.ask(set),
+        setRole && restoreRole(setRole),
+        database === null ? isInNone() : enter(database),
+      ]),
     );
-    for (const sql of origin.statements) replies.push(session.run(sql));
-  });
-  // While its database is dropped no new connection can log in, so this one stays, to create it again.
-  const last = replies.pop()?.catch((error: unknown) => {
-    if (errno(error) !== UNKNOWN_DATABASE) throw error;
-    return session.run('select database()');
-  });
-  const [database] = await Promise.all([last, ...replies]);
-  if (Array.isArray(database) && (database as Row[])[0]?.[0] !== null)
-    throw cannotReset('it has no database of its own to go back to, and USE cannot be undone');
-  await session.settle();
-}
+    return inDatabase;
+  }
 
-function sendAll(session: Session, statements: readonly string[]): Promise<unknown>[] {
-  const replies: Promise<unknown>[] = [];
-  session.wire.together(() => replies.push(...statements.map((sql) => session.run(sql))));
-  return replies;
-}
+  #learnQuick(): void {
+    const origin = this.#origin;
+    const use =
+      origin.hasOwnCollation && origin.database !== null
+        ? `use ${dialect.quoteIdentifier(origin.database)}`
+        : '';
+    if (!origin.isRestorable || origin.replay.length > 0 || /[^ -~]/.test(use)) return;
+    const statements = [assignments(origin), use].filter((text) => text !== '');
+    this.#quick = [RESET_CONNECTION, ...statements.map((text) => this.#packet(text))];
+  }
 
-function cannotReset(reason: string): Error {
-  return new PoolError('POOL_UNSUPPORTED', `mysql2: the session cannot be reset, because ${reason}.`);
+  #packet(sql: string): Buffer {
+    return queryPacket(sql, this.#pipeline.hasQueryAttributes);
+  }
 }

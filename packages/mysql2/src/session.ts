@@ -1,183 +1,308 @@
-import { errorMonitor } from 'node:events';
-import type { ConnectionState, ConnectionWatcher } from '@pool/core';
-import { ignore, untilAborted } from '@pool/core/adapter';
-import { classify, connectionLost, errno } from './errors.js';
-import { copySettings, failCommand, type Command, type Settings } from './internals.js';
-import { Wire } from './wire.js';
+import type { ConnectContext, SessionSettings, Statement } from '@pool/core';
+import { ignore } from '@pool/core/adapter';
+import type { Habits } from './habits.js';
+import { Leftovers } from './leftovers.js';
+import { readOrigin, type Origin } from './origin.js';
+import type { Pipeline } from './pipeline.js';
+import { PING, RESET_CONNECTION, type Reply } from './protocol.js';
+import { Resets } from './reset.js';
+import type { Server } from './server.js';
+import type { StatementCache } from './statement-cache.js';
+import { Variables } from './variables.js';
 
-export type Row = unknown[];
-
-/** Whatever result options the user has chosen, our own statements get arrays of text. */
-const RAW_ROWS = { rowsAsArray: true, nestTables: false, namedPlaceholders: false, typeCast: readText };
-
-function readText(field: { string(encoding: string): string | null }): string | null {
-  return field.string('utf8');
+export interface SessionParts {
+  readonly pipeline: Pipeline;
+  readonly statements: StatementCache;
+  readonly habits: Habits;
+  readonly context: ConnectContext;
+  readonly config: { charsetNumber: number };
+  /** Closes the connection before anything more is written. */
+  readonly onResetFailure: (error: unknown) => void;
 }
 
-/** One physical connection. Its fields are private, which keeps the password out of `inspect`. */
+/**
+ * The server's state for one connection, and how it is cleaned between borrowers. A reset undoes everything,
+ * and costs little unless it drops prepared statements or takes round trips of its own. Where it does, the
+ * session is only swept, until the server reports a change or a text gives reason to expect or to read one.
+ */
 export class Session {
-  /** Grows whenever something may have changed the session, which outdates what was cached of it. */
-  epoch = 0;
-  readonly #wire: Wire;
-  readonly #settings: Settings;
-  /** Commands with no callback, which mysql2 does not tell when the link dies. */
-  readonly #emitters = new Set<Command>();
-  #watcher: ConnectionWatcher | undefined;
-  #loss: Error | undefined;
-  readonly #resting: (() => void)[] = [];
+  /** What the present borrower wants in force. */
+  settings: SessionSettings | undefined;
+  /** Settles once the next statement may be sent. */
+  pending: Promise<void> | undefined;
+  /** A text has shown a change, or the server has reported one. */
+  isChanged = false;
+  /** The last statement may have made a change that the server has yet to report. */
+  awaitsReport = false;
+  readonly #parts: SessionParts;
+  readonly #variables = new Variables();
+  readonly #leftovers: Leftovers;
+  #server: Server | undefined;
+  #origin: Origin | undefined;
+  #resets: Resets | undefined;
+  #charsetNumber = 0;
+  /** The statements of set-up, while that lasts. */
+  #setUp: Statement[] | undefined = [];
+  /** Since the last cleaning: whether a statement was sent, and whether the server may be silent on what one did. */
+  #isUsed = false;
+  #isSuspect = false;
+  #ranUnknown = false;
+  #last: Statement | undefined;
+  #isDue = false;
+  #dueTimer: NodeJS.Immediate | undefined;
+  /** A ping behind the last statement, which will bring the server's report. */
+  #report: Promise<unknown> | undefined;
+  #sweepWorks: boolean | undefined;
 
-  private constructor(settings: Settings) {
-    this.#settings = settings;
-    this.#wire = new Wire({ config: copySettings(settings) });
-    this.#wire.on('error', (error: Error) => this.#lose(error));
+  constructor(parts: SessionParts) {
+    this.#parts = parts;
+    this.#leftovers = new Leftovers(parts.pipeline, parts.habits, this.#variables);
+    parts.pipeline.onReply = (reply) => this.#noteReply(reply);
   }
 
-  /** Logs in and runs `first`. If either fails, or `signal` aborts, the socket is dropped. */
-  static async open<T>(
-    settings: Settings,
-    signal: AbortSignal,
-    first: (session: Session) => Promise<T>,
-  ): Promise<T> {
-    signal.throwIfAborted();
-    const session = new Session(settings);
-    const { wire } = session;
-    return await untilAborted(
-      signal,
-      () => session.destroy(),
-      async () => {
-        await new Promise<void>((resolve, reject) =>
-          wire.connect((error) => (error ? reject(error) : resolve())),
-        );
-        // While a statement runs, mysql2 reports a loss to nobody but that statement.
-        wire.stream.once('close', () => session.#lose(connectionLost()));
-        return await first(session);
-      },
+  /** Whether the pool cleans after every borrow. Otherwise it can only replace a session that has changed. */
+  get cleansAlways(): boolean {
+    const { sessionReset, pooler } = this.#parts.context;
+    return sessionReset !== 'never' && pooler !== 'transaction' && this.#resets !== undefined;
+  }
+
+  /** Whether a borrow that shows nothing is followed by a sweep, in place of a reset. */
+  get sweeps(): boolean {
+    const { pipeline, statements, habits, context } = this.#parts;
+    if (this.#origin?.isRestorable === false) return true;
+    if (!this.#origin?.isTracked || this.#sweepWorks === false) return false;
+    if (habits.needsFullResets || context.sessionReset === 'always') return false;
+    return !statements.isEmpty || !pipeline.overlaps || !this.#resets?.hasQuick;
+  }
+
+  /** Whether a cleaning can be sent behind a query without a look at its reply. */
+  get cleansBlindly(): boolean {
+    const { pipeline, context } = this.#parts;
+    if (!pipeline.overlaps || !this.#origin?.isRestorable || context.sessionReset !== 'auto') return false;
+    return this.sweeps || this.#resets?.hasQuick === true;
+  }
+
+  get neverCleans(): boolean {
+    return this.#parts.context.sessionReset === 'never';
+  }
+
+  get isShared(): boolean {
+    return this.#parts.context.pooler === 'transaction';
+  }
+
+  get isSettingUp(): boolean {
+    return this.#setUp !== undefined;
+  }
+
+  /** Takes the session as it is now for the one to return to. */
+  async adopt(server: Server, setUp: readonly Statement[] = []): Promise<void> {
+    const { pipeline, context, config } = this.#parts;
+    this.#server = server;
+    if (context.sessionReset === 'never' || context.pooler === 'transaction') return;
+    const origin = await readOrigin(pipeline, server, setUp, this.#leftovers.ranHiddenCode);
+    this.#origin = origin;
+    this.#resets = origin && new Resets(pipeline, server, origin);
+    this.#variables.initial = origin?.user ?? new Map();
+    this.#charsetNumber = config.charsetNumber;
+    this.#becameNew();
+  }
+
+  /** For a statement of set-up that succeeded, with its values written out. */
+  noteSetUp(statement: Statement): void {
+    this.#setUp?.push(statement);
+  }
+
+  endSetUp(): Promise<void> | undefined {
+    const setUp = this.#setUp;
+    this.#setUp = undefined;
+    const wasUsed = this.#isUsed || this.isChanged;
+    this.#isUsed = this.isChanged = false;
+    return wasUsed && this.#server !== undefined ? this.adopt(this.#server, setUp) : undefined;
+  }
+
+  /** Holds back every statement until `work` is over. */
+  holdUntil(work: Promise<unknown>): void {
+    const pending: Promise<void> = work.then(ignore, this.#parts.onResetFailure).then(() => {
+      if (this.pending === pending) this.pending = undefined;
+    });
+    this.pending = pending;
+  }
+
+  /** Sends what must go before `statement`. If it gives a promise, wait for that and ask again. */
+  makeReady(statement: Statement | undefined): Promise<void> | undefined {
+    if (this.pending === undefined && this.#isDue) this.#clean();
+    if (this.pending !== undefined || statement === undefined) return this.pending;
+    if (this.#isUsed) return this.#leftovers.checkMidBorrow(statement, this.settings);
+    if (this.#leftovers.mayBeRead(statement, this.settings) && this.#origin?.isRestorable) this.#reset();
+    return this.pending;
+  }
+
+  /** From here on a reset would wipe the borrower's own state. */
+  noteUse(): void {
+    if (!this.#isUsed) this.#leftovers.startBorrow();
+    this.#isUsed = true;
+  }
+
+  /** Call it just before a statement is sent. */
+  noteStatement(statement: Statement, settings: SessionSettings | undefined): void {
+    const { pipeline, statements, onResetFailure } = this.#parts;
+    this.noteUse();
+    const assign = this.#variables.statementFor(settings, this.#origin?.isTracked === true);
+    if (assign !== undefined) pipeline.tell(assign, (error) => error && onResetFailure(error));
+    this.#leftovers.noteStatement(statement);
+    this.#last = statement;
+    this.#report = undefined;
+    this.#ranUnknown ||= statement.callsUnknown;
+    this.isChanged ||= statement.changesSession || statement.kind === 'other';
+    // A prepared statement keeps the database and SQL mode that it was parsed under.
+    if (statement.changesSession && !this.cleansAlways) statements.dropAll();
+  }
+
+  /** Call it just after a query is sent. If it is the last of its borrow, the cleaning leaves with it. */
+  follow(statement: Statement, isLast: boolean): void {
+    const { pipeline } = this.#parts;
+    if (this.isChanged || !this.cleansBlindly) return;
+    if (statement.kind === 'commit') {
+      if (isLast) this.#clean();
+    } else if (!pipeline.autocommits) {
+      return;
+    } else if (isLast) {
+      this.#clean(statement);
+    } else if (statement.kind === 'read' && this.sweeps && !this.#server?.isMariaDB && !this.isSettingUp) {
+      this.#report = new Promise((resolve) => pipeline.tell(PING, resolve));
+    }
+  }
+
+  /** Between the members of a batch, and after the last. */
+  separate(isLast: boolean, onSwept: () => void): void {
+    if (!this.cleansAlways) return;
+    if (!this.sweeps) return this.#reset();
+    if (isLast) return this.#sweep(true, undefined, onSwept);
+    this.#isUsed = false;
+    this.#leftovers.endBorrow();
+  }
+
+  resetInBackground(): boolean {
+    if (!this.cleansAlways) return false;
+    // Whatever may end in 'replace' has to be over before the connection is lent.
+    const isRoutine = this.#origin?.isRestorable && this.#parts.context.sessionReset === 'auto';
+    if (!isRoutine || (this.isChanged && this.pending === undefined)) return false;
+    if (!this.#resets?.hasQuick && (!this.sweeps || this.#ranUnknown || this.#isSuspect)) return false;
+    this.#isDue = this.#isUsed || this.#isSuspect;
+    if (this.#isDue) this.#dueTimer ??= setImmediate(() => this.#cleanIfDue());
+    return true;
+  }
+
+  async reset(): Promise<'replace' | undefined> {
+    while (this.pending !== undefined) await this.pending;
+    const resets = this.#resets;
+    if (resets === undefined) return 'replace';
+    if (this.#origin?.isRestorable) {
+      this.#startOver();
+      return await resets.thorough();
+    }
+    const error = await new Promise((resolve) => resets.sweep(resolve));
+    this.#endBorrow();
+    const isAsked = this.#parts.context.sessionReset === 'always';
+    return error || isAsked || this.isChanged || this.#ranUnknown ? 'replace' : undefined;
+  }
+
+  /** For a borrower that asks for a reset itself. What set-up did is lost only where it cannot be restored. */
+  async resetForBorrower(): Promise<void> {
+    while (this.pending !== undefined) await this.pending;
+    const { pipeline, statements } = this.#parts;
+    const resets = this.#origin?.isRestorable && !this.isSettingUp ? this.#resets : undefined;
+    if (resets !== undefined) this.#startOver();
+    else statements.forget();
+    const reset = resets?.thorough() ?? pipeline.confirm(RESET_CONNECTION);
+    this.holdUntil(reset);
+    await reset;
+    this.noteNewLogin();
+  }
+
+  /** The server has dropped all that the session held. */
+  noteNewLogin(): void {
+    this.#variables.forget();
+    this.#setUp?.splice(0);
+    this.isChanged = true;
+  }
+
+  #cleanIfDue(): void {
+    this.#dueTimer = undefined;
+    if (this.pending !== undefined) void this.pending.then(() => this.#cleanIfDue());
+    else if (this.#isDue) this.#parts.pipeline.together(() => this.#clean());
+  }
+
+  /** `running` is the borrow's last statement, if that has not been answered. */
+  #clean(running?: Statement): void {
+    if (this.isChanged || this.#isSuspect || this.#ranUnknown || !this.sweeps) this.#reset();
+    else this.#sweep(running !== undefined, running, ignore);
+  }
+
+  #reset(): void {
+    const resets = this.#resets as Resets;
+    const isQuick = resets.hasQuick && !this.isChanged;
+    this.#startOver();
+    if (isQuick) return resets.quick(this.#parts.onResetFailure);
+    this.holdUntil(
+      resets.thorough().then((outcome) => {
+        if (outcome === 'replace')
+          throw new Error('mysql2: the session is in a database that it cannot leave.');
+      }),
     );
   }
 
-  get wire(): Wire {
-    return this.#wire;
-  }
-
-  /** As they were before the login. */
-  get settings(): Settings {
-    return this.#settings;
-  }
-
-  watch(watcher: ConnectionWatcher): void {
-    this.#watcher = watcher;
-    if (this.#loss !== undefined) watcher.lost(this.#loss);
-  }
-
-  state(): ConnectionState {
-    const wire = this.#wire;
-    if (this.#loss !== undefined || wire.state !== 'authenticated') return 'dead';
-    if (wire.isPaused) return 'streaming';
-    if (wire.isBusy) return 'busy';
-    if (wire.statusIsStale) return 'settling';
-    return wire.inTransaction ? 'transaction' : 'idle';
-  }
-
-  async settle(): Promise<void> {
-    for (let state; (state = this.state()) === 'busy' || state === 'settling';) {
-      // A ping would do for the server, but mysql2 does not read the status in its answer.
-      if (state === 'settling') await this.run('do 0').catch(() => this.destroy());
-      else await this.#rest();
-    }
-  }
-
-  /** Runs a statement of our own. */
-  run(sql: string): Promise<Row[]> {
-    return new Promise((resolve, reject) => {
-      this.send(sql, (error, rows) => (error ? reject(error) : resolve(rows as Row[])));
+  #sweep(isBehindQuery: boolean, watched: Statement | undefined, onSwept: () => void): void {
+    const { leavesNoTrace } = this.#parts.habits;
+    const mustWait = isBehindQuery || this.awaitsReport || this.#sweepWorks === undefined;
+    const report = this.#sweepWorks && !isBehindQuery ? this.#report : undefined;
+    this.#endBorrow();
+    const swept = new Promise<void>((resolve) => {
+      this.#resets?.sweep((error) => {
+        if (error && !mustWait) this.#parts.onResetFailure(error);
+        this.#sweepWorks ??= !error;
+        this.#isSuspect ||= error !== null;
+        if (watched !== undefined && leavesNoTrace.get(watched) !== false)
+          leavesNoTrace.set(watched, !this.isChanged);
+        onSwept();
+        resolve();
+      });
     });
+    if (!mustWait) return;
+    this.holdUntil(
+      (report ?? swept).then(() => {
+        if (this.isChanged || this.#isSuspect) this.#reset();
+      }),
+    );
   }
 
-  send(sql: string, done: (error: Error | null, rows?: unknown) => void): void {
-    const command = this.#wire.queryWith(Object.assign({ sql }, RAW_ROWS), (error, rows) => {
-      if (error) this.noteFailure(error);
-      done(error, rows);
-    });
-    command.isOurs = true;
+  #endBorrow(): void {
+    this.#isUsed = this.#isDue = false;
+    this.#leftovers.endBorrow();
   }
 
-  ping(): Promise<void> {
-    return new Promise((resolve, reject) => this.#wire.ping((error) => (error ? reject(error) : resolve())));
+  /** For a reset that is about to be sent. */
+  #startOver(): void {
+    this.#parts.statements.forget();
+    this.#parts.config.charsetNumber = this.#charsetNumber;
+    this.#becameNew();
   }
 
-  noteFailure(error: Error): void {
-    this.#wire.statusIsStale = true;
-    // MariaDB's answer to a killed session comes a moment before the hang-up.
-    if (classify(error) === 'lost') process.nextTick(() => this.#lose(error));
+  #becameNew(): void {
+    this.#isUsed = this.#isDue = this.#isSuspect = this.#ranUnknown = false;
+    this.isChanged = this.awaitsReport = false;
+    this.#last = undefined;
+    this.#leftovers.clear();
   }
 
-  /** For a statement that the pool did not send itself. */
-  reportFailure(error: Error): void {
-    this.noteFailure(error);
-    this.#watcher?.failed(error);
-  }
-
-  /** Follows a command that reports by events, such as the one under a stream. */
-  follow(command: Command): void {
-    this.#emitters.add(command);
-    command.on(errorMonitor, (error: Error) => {
-      if (errno(error) !== undefined) this.#wire.ending = command;
-      this.reportFailure(error);
-    });
-    // A stream that its reader left takes its listener away, and nobody waits for the outcome any more.
-    command.on('removeListener', (event) => {
-      if (event === 'error' && command.listenerCount('error') === 0) command.on('error', ignore);
-    });
-    command.prependListener('end', () => {
-      this.#wire.ending = command;
-      this.#emitters.delete(command);
-    });
-    if (this.state() === 'dead') process.nextTick(() => this.#failEmitters(this.#loss ?? connectionLost()));
-  }
-
-  /** Whether a followed command is still running with nobody to take its rows. */
-  isUnheard(command: Command): boolean {
-    return this.#emitters.has(command) && command.listenerCount('result') === 0;
-  }
-
-  async close(): Promise<void> {
-    const { stream } = this.#wire;
-    if (this.state() === 'dead') {
-      this.destroy();
-      return;
-    }
-    const closed = new Promise((resolve) => stream.once('close', resolve));
-    this.#watcher = undefined;
-    this.#wire.end(ignore);
-    await closed;
-  }
-
-  /** mysql2's own `destroy` only half-closes, and without an error no pending callback would run. */
-  destroy(): void {
-    const error = connectionLost();
-    this.#wire.stream.destroy(error);
-    this.#lose(error);
-  }
-
-  #rest(): Promise<void> {
-    this.#wire.onRest = () => this.#wake();
-    return new Promise((resolve) => this.#resting.push(resolve));
-  }
-
-  #wake(): void {
-    this.#wire.onRest = undefined;
-    for (const resolve of this.#resting.splice(0)) resolve();
-  }
-
-  #lose(error: Error): void {
-    if (this.#loss !== undefined) return;
-    this.#loss = error;
-    this.#wake();
-    this.#watcher?.lost(error);
-    process.nextTick(() => this.#failEmitters(error));
-  }
-
-  #failEmitters(error: Error): void {
-    for (const command of this.#emitters) failCommand(command, error);
+  #noteReply(reply: Reply): void {
+    if (this.#resets?.underWay) return;
+    const isMariaDB = this.#server?.isMariaDB === true;
+    this.awaitsReport = !isMariaDB && !reply.endsWithOk;
+    // MariaDB never reports what a failed statement changed.
+    this.#isSuspect ||= isMariaDB && reply.status === undefined && this.#last !== undefined;
+    if (!reply.reportsChange) return;
+    this.isChanged = true;
+    if (this.#last?.changesSession === false) this.#leftovers.ranHiddenCode = true;
   }
 }
