@@ -10,7 +10,8 @@ afterAll(() => spare?.stop());
 const { skipped } = runConformance(test, await mssqlHarness(spare));
 
 test('checks are skipped only for known reasons', () => {
-  const known = /no (batch|read-only transactions|preparedCount|otherSchema|untrustedUrl|limitedUrl)\b/;
+  const known =
+    /no (queries\.batches|read-only transactions|preparedCount|otherSchema|untrustedUrl|limitedUrl|atCommit|hiddenWrites)\b/;
   const unexpected = Object.values(skipped).filter(
     (why) => !known.test(why) && (spare || !why.includes('spare')),
   );

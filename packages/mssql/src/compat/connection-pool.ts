@@ -1,4 +1,4 @@
-import type { Lease, Pool } from '@pool/core';
+import { PoolError, type Lease, type Pool } from '@pool/core';
 import { createDropIn, ignore, type DropIn } from '@pool/core/adapter';
 import type mssql from 'mssql';
 import type { Channel } from '../channel.js';
@@ -145,7 +145,7 @@ export class ConnectionPool extends BasePool {
         () => (this.#phase = 'open'),
         (error: unknown) => {
           this.#phase = 'new';
-          throw stockError(error);
+          throw error instanceof PoolError ? stockError(error) : error;
         },
       );
     }

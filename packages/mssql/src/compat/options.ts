@@ -1,5 +1,4 @@
-import type { PoolOptions } from '@pool/core';
-import type { DropInOptions } from '@pool/core/adapter';
+import type { DropInOptions, DropInPoolOptions } from '@pool/core/adapter';
 import type { MssqlConfig } from '../config-types.js';
 import type { MssqlConnection } from '../handle.js';
 import { invalid } from '../setting-values.js';
@@ -7,7 +6,7 @@ import { stockError } from './errors.js';
 
 export interface CompatConfig extends MssqlConfig {
   /** The options of `createPool`. They win over `pool`. */
-  poolOptions?: PoolOptions<MssqlConnection> | undefined;
+  poolOptions?: DropInPoolOptions<MssqlConnection> | undefined;
 }
 
 const TARN_TIMEOUT_MS = 30_000;

@@ -61,6 +61,11 @@ export class Reader {
 
 /** Little-endian two's complement. */
 export function integer(value: number | bigint, size: number): Buffer {
+  if (size <= 4 && value >= 0 && value < 256 ** size) {
+    const bytes = Buffer.allocUnsafe(size);
+    bytes.writeUIntLE(Number(value), 0, size);
+    return bytes;
+  }
   const digits = BigInt.asUintN(size * 8, BigInt(value)).toString(16);
   return Buffer.from(digits.padStart(size * 2, '0'), 'hex').reverse();
 }

@@ -47,18 +47,21 @@ export class Reply {
     this.failed ||= severity > 10;
   }
 
-  async rows(columns: Column[], rows: Value[][], signal: AbortSignal): Promise<void> {
+  /** Resolves to the number of rows. */
+  async rows(columns: Column[], rows: Iterable<Value[]>, signal: AbortSignal): Promise<number> {
     this.token(
       0x81,
       integer(columns.length, 2),
       ...columns.flatMap(({ name, type }) => [describe(type), text(name)]),
     );
-    for (const [index, row] of rows.entries()) {
+    let count = 0;
+    for (const row of rows) {
       this.token(0xd1, ...columns.map(({ type }, at) => encodeValue(type, row[at] ?? null)));
       if (this.socket.writableNeedDrain) await once(this.socket, 'drain', { signal });
       // The client shares this event loop, and needs a turn to read or to cancel.
-      if (index % 500 === 499) await setImmediate(undefined, { signal });
+      if (++count % 500 === 0) await setImmediate(undefined, { signal });
     }
+    return count;
   }
 
   outputParameter(name: string, { type, value }: Typed): void {

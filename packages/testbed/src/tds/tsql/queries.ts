@@ -7,15 +7,30 @@ import { evaluate, parseCondition, parseValue, scopeOf, type Expression, type Sc
 import type { Bound } from './operators.js';
 import type { Tokens } from './tokens.js';
 
+/** Rows that are made as they are read, so that there can be millions. */
+interface Series {
+  columns: Result['columns'];
+  series: Iterable<Value[]>;
+}
+
 interface Source {
   alias: string;
   locked: LockedRows;
-  open: (frame: Frame) => Table | Result;
+  open: (frame: Frame) => Table | Result | Series;
 }
 
 const NO_SOURCE: Source = { alias: '', locked: 'wait', open: () => ({ columns: [], rows: [[]] }) };
 
 const numberOf = (frame: Frame, expression: Expression): number => Number(evaluate(frame, expression).value);
+
+function* count(start: number, stop: number): Generator<Value[]> {
+  for (let step = 0; step <= Math.abs(stop - start); step++)
+    yield [BigInt(start + step * Math.sign(stop - start))];
+}
+
+function* project(rows: Iterable<Value[]>, outputs: Bound[]): Generator<Value[]> {
+  for (const row of rows) yield outputs.map(({ get }) => get(row));
+}
 
 function parseAlias(tokens: Tokens): string | undefined {
   return tokens.accept('as') ? (tokens.take('string') ?? tokens.name()) : tokens.optionalName();
@@ -24,13 +39,10 @@ function parseAlias(tokens: Tokens): string | undefined {
 function parseSource(tokens: Tokens): Source {
   if (tokens.accept('generate_series (')) {
     const [first, , last] = [parseValue(tokens), tokens.expect(','), parseValue(tokens), tokens.expect(')')];
-    const open = (frame: Frame): Result => {
-      const [start, stop] = [numberOf(frame, first), numberOf(frame, last)];
-      const rows = Array.from({ length: Math.abs(stop - start) + 1 }, (_, step) => [
-        BigInt(start + step * Math.sign(stop - start)),
-      ]);
-      return { columns: [{ name: 'value', type: INT }], rows };
-    };
+    const open = (frame: Frame): Series => ({
+      columns: [{ name: 'value', type: INT }],
+      series: count(numberOf(frame, first), numberOf(frame, last)),
+    });
     return { alias: parseAlias(tokens) ?? '', locked: 'wait', open };
   }
   const path = tokens.path();
@@ -90,8 +102,17 @@ function parseSortKey(
   };
 }
 
-/** Parses what follows SELECT. `parseOutput` reads one entry of the select list. */
-export function parseQuery(tokens: Tokens, parseOutput = parseItem): (frame: Frame) => Result {
+const whole = (result: Result | Series): Result =>
+  'series' in result ? { columns: result.columns, rows: [...result.series] } : result;
+
+/** Parses what follows SELECT. */
+export function parseQuery(tokens: Tokens): (frame: Frame) => Result {
+  const query = parseLazyQuery(tokens, parseItem);
+  return (frame) => whole(query(frame));
+}
+
+/** `parseOutput` reads one entry of the select list. */
+function parseLazyQuery(tokens: Tokens, parseOutput: typeof parseItem): (frame: Frame) => Result | Series {
   let limit: Expression | undefined;
   if (tokens.accept('top')) {
     const count = tokens.sees('(')
@@ -112,8 +133,16 @@ export function parseQuery(tokens: Tokens, parseOutput = parseItem): (frame: Fra
     const scope = scopeOf(frame, from.columns, source.alias);
     const outputs = items.flatMap((item) => item(scope));
     const orders = sortKeys.map((key) => key(scope, outputs));
+    const columns = outputs.map(({ name = '', type }) => ({ name, type }));
+    if ('series' in from && !where && !limit && !scope.group && orders.length === 0)
+      return { columns, series: project(from.series, outputs) };
     const isDirty = frame.session.options.isolation === 1;
-    let rows = matchingRows(scope, from, where, isDirty ? 'read' : source.locked);
+    let rows = matchingRows(
+      scope,
+      from instanceof Table ? from : whole(from),
+      where,
+      isDirty ? 'read' : source.locked,
+    );
     if (scope.group) {
       if (scope.used.size > 0)
         throw new SqlError(
@@ -126,10 +155,8 @@ export function parseQuery(tokens: Tokens, parseOutput = parseItem): (frame: Fra
     rows.sort((a, b) => orders.reduce((order, next) => order || next(a, b), 0));
     const start = offset ? numberOf(frame, offset) : 0;
     return {
-      columns: outputs.map(({ name = '', type }) => ({ name, type })),
-      rows: rows
-        .slice(start, limit && start + numberOf(frame, limit))
-        .map((row) => outputs.map(({ get }) => get(row))),
+      columns,
+      rows: [...project(rows.slice(start, limit && start + numberOf(frame, limit)), outputs)],
     };
   };
 }
@@ -137,16 +164,19 @@ export function parseQuery(tokens: Tokens, parseOutput = parseItem): (frame: Fra
 export function parseSelect(tokens: Tokens): Action {
   const targets: string[] = [];
   const isAssignment = tokens.sees('=', 1);
-  const query = parseQuery(tokens, () => {
+  const query = parseLazyQuery(tokens, () => {
     if (isAssignment) targets.push(tokens.take('variable') ?? tokens.fail());
     if (isAssignment) tokens.expect('=');
     return parseItem(tokens);
   });
   return async (frame) => {
-    const { columns, rows } = query(frame);
+    const result = query(frame);
+    const { reply, signal } = frame.session;
+    if (!isAssignment)
+      return await reply.rows(result.columns, 'series' in result ? result.series : result.rows, signal);
+    const { columns, rows } = whole(result);
     const last = rows.at(-1);
-    if (!isAssignment) await frame.session.reply.rows(columns, rows, frame.session.signal);
-    else if (last)
+    if (last)
       columns.forEach(({ type }, at) =>
         assign(variable(frame, targets[at] ?? ''), { type, value: last[at] ?? null }),
       );
