@@ -108,13 +108,18 @@ export function checkInternals(wire: Base): void {
     [wire.config, ['charsetNumber', 'clientFlags']],
     [new Query({ sql: '' }, undefined), ['execute', 'onResult', '_queryOptions']],
   ];
-  const missing = needed.flatMap(([owner, names]) => names.filter((name) => !(name in owner)));
-  if (missing.length > 0) throw unsupportedVersion(missing.join(', '));
+  for (const [owner, names] of needed) checkMembers(owner, names);
   // The pool keeps the prepared statements, since it knows when the server drops them.
   Reflect.set(wire, '_statements', NO_CACHE);
 }
 
-export function unsupportedVersion(missing: string): PoolError {
+/** The same for an object that mysql2 hands over only once it is at work. */
+export function checkMembers(owner: object, names: readonly string[]): void {
+  const missing = names.filter((name) => !(name in owner));
+  if (missing.length > 0) throw unsupportedVersion(missing.join(', '));
+}
+
+function unsupportedVersion(missing: string): PoolError {
   let version = '(of an unknown version)';
   try {
     ({ version } = createRequire(`${process.cwd()}/`)('mysql2/package.json') as { version: string });
@@ -128,7 +133,8 @@ export function unsupportedVersion(missing: string): PoolError {
 /** mysql2 writes to a connection's settings, so each needs its own. */
 export function copySettings(settings: Settings, changes?: ConnectionOptions): Settings {
   // Built by the constructor, it keeps the shape that mysql2's code is quick on.
-  return Object.assign(new untyped.ConnectionConfig({}), settings, changes);
+  // Knex hides the password from enumeration.
+  return Object.assign(new untyped.ConnectionConfig({}), settings, { password: settings.password }, changes);
 }
 
 export function isCommand(value: unknown): value is Command {

@@ -197,7 +197,10 @@ test("changeUser in 'connection' holds after a reset", async () => {
   const pool = open(ours).promise();
   pool.on('connection', (connection) => connection.changeUser({ database: 'mysql' }));
   await pool.query('select @a := 1');
-  expect((await pool.query('select database() as name, @a as a'))[0]).toEqual([{ name: 'mysql', a: null }]);
+  await using connection = await pool.getConnection();
+  expect((await connection.query('select database() as name, @a as a'))[0]).toEqual([
+    { name: 'mysql', a: null },
+  ]);
   expect(pool.corePool.stats().created).toBe(1);
 });
 
@@ -229,7 +232,8 @@ test('a stream that is left early gives no warning', async () => {
 test('a raw value that changes the session is reset', async () => {
   const pool = open(ours).promise();
   await pool.query('select ?', [ours.raw('@raw := 1')]);
-  expect((await pool.query('select @raw as v'))[0]).toEqual([{ v: null }]);
+  await using connection = await pool.getConnection();
+  expect((await connection.query('select @raw as v'))[0]).toEqual([{ v: null }]);
 });
 
 test('end() frees the slot, and a stale release frees nothing', async () => {

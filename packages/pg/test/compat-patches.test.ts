@@ -18,6 +18,7 @@ function open(config = {}) {
 async function forceReset(pool) {
   const client = await pool.connect();
   await client.query("select 1, set_config('app.x', '1', false)");
+  await client.query('select 1');
   client.release();
 }
 
@@ -31,14 +32,12 @@ it("a connect hook's TRUNCATE is not repeated after a reset", async () => {
 });
 
 it('set-up that also writes holds after a dirty borrow, and writes once per connection', async () => {
-  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
   await adminQuery(url, 'create table logins (pid int primary key)');
   const pool = open({
     onConnect: (client) => client.query("set app.a = 'hook'; insert into logins values (pg_backend_pid())"),
   });
   await forceReset(pool);
-  expect(await value(pool, "select current_setting('app.a') || count(*) from logins")).toBe('hook2');
-  expect(warn.mock.calls.map(([, { code }]) => code)).toEqual(['POOL_SET_UP_NOT_REPEATABLE']);
+  expect(await value(pool, "select current_setting('app.a') || count(*) from logins")).toBe('hook1');
 });
 
 it('a helper that a hook left on the client cannot leak a tenant', async () => {
@@ -95,5 +94,7 @@ it("a tracer's wrapper sees every read", async () => {
   const spy = Object.assign(vi.spyOn(Client.prototype, 'query'), { __wrapped: true });
   const pool = open();
   await Promise.all(Array.from({ length: 40 }, (_, n) => pool.query('select $1::int as traced', [n])));
-  expect(spy.mock.calls.filter(([query]) => (query.text ?? query) === 'select $1::int as traced')).toHaveLength(40);
+  expect(
+    spy.mock.calls.filter(([query]) => (query.text ?? query) === 'select $1::int as traced'),
+  ).toHaveLength(40);
 });

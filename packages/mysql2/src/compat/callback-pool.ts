@@ -3,8 +3,9 @@ import { PoolError, type Pool as CorePool } from '@pool/core';
 import { deliver, ignore } from '@pool/core/adapter';
 import type { Pool as StockPool, PoolConnection } from 'mysql2';
 import { createQuery, failCommand, optionsOf, untyped, type Callback, type Command } from '../internals.js';
-
-import { callOptions, FACADE, Facade, type Answer } from './facade.js';
+import { BORROWED, type Handle } from '../handle.js';
+import { answerCommand, callOptions } from './calls.js';
+import { FACADE, Facade } from './facade.js';
 import type { PoolConfig, PoolOptions } from './options.js';
 import { PromiseFacade, type PromisePool } from './promise-pool.js';
 
@@ -63,27 +64,20 @@ class CallbackPool extends EventEmitter {
 
   query(sql: unknown, values?: unknown, callback?: unknown): Command {
     const command = createQuery(sql, values, callback, this.config.connectionConfig);
-    if (command.onResult === undefined) {
-      this.emitRows(command);
-    } else {
-      answer(this[FACADE].run('query', optionsOf(command)), (error, rows, fields) => {
-        if (!error) command.emit('fields', fields);
-        command.emit('end');
-        if (error) command.onResult?.(error);
-        else command.onResult?.(null, rows, fields);
-      });
-    }
+    if (command.onResult === undefined) this.emitRows(command);
+    else answerCommand(command, this[FACADE].run('query', optionsOf(command)));
     return command;
   }
 
   execute(sql: unknown, values?: unknown, callback?: Callback): void {
     if (typeof values === 'function') return this.execute(sql, [], values as Callback);
-    const warn: Callback = (error) => error && process.emitWarning(error);
-    answer(this[FACADE].run('execute', callOptions('execute', sql, values)), callback ?? warn);
+    const done: Callback = callback ?? ((error) => error && process.emitWarning(error));
+    const reply = this[FACADE].run('execute', callOptions('execute', sql, values));
+    deliver(reply, ([rows, fields]) => done(null, rows, fields), done);
   }
 
   end(callback: (error?: unknown) => void = ignore): void {
-    deliver(this.corePool.close(), () => callback(), callback);
+    deliver(this[FACADE].end(), () => callback(), callback);
   }
 
   [Symbol.dispose](): void {
@@ -92,20 +86,20 @@ class CallbackPool extends EventEmitter {
 
   /** A query with no callback reports by events or as a stream, and has a connection until its end. */
   private emitRows(command: Command): void {
-    this.getConnection((error, handle) => {
-      if (handle === undefined) return failCommand(command, error as Error);
-      command.once('end', () => handle.release());
+    const fail = (error: unknown) => failCommand(command, error as Error);
+    const send = (handle: PoolConnection) => {
+      // During the event the command still counts as running, which would cost the connection.
+      command.once('end', () => process.nextTick(() => handle.release()));
       try {
+        (handle as Partial<Handle>)[BORROWED]?.borrow.limitToOneStatement();
         handle.query(command as never);
-      } catch (thrown) {
-        failCommand(command, thrown as Error);
+      } catch (error) {
+        fail(error);
       }
-    });
+    };
+    if (!this[FACADE].isReplaced('getConnection')) deliver(this[FACADE].borrowNow(), send, fail);
+    else this.getConnection((error, handle) => (handle ? send(handle) : fail(error)));
   }
-}
-
-function answer(reply: Promise<Answer>, callback: Callback): void {
-  deliver(reply, ([rows, fields]) => callback(null, rows, fields), callback);
 }
 
 /** mysql2's typings give these methods many overloads, and an `unprepare` that its pool does not have. */

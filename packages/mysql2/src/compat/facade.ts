@@ -1,17 +1,20 @@
 import type { EventEmitter } from 'node:events';
-import type { Pool as CorePool } from '@pool/core';
-import { configSource, createDropIn, errorField, type DropIn } from '@pool/core/adapter';
+import type { Lease, Pool as CorePool } from '@pool/core';
+import { configSource, createDropIn, onAssign, queryOnClient } from '@pool/core/adapter';
+import type { DropIn, LazyBorrows } from '@pool/core/adapter';
 import type { Pool as StockPool, PoolConnection, QueryOptions } from 'mysql2';
-import { driverFor } from '../driver.js';
 import { textOf } from '../calls.js';
-import { BEHIND, callbackHandle, type Handle } from '../handle.js';
+import type { MysqlConnection } from '../connection.js';
+import { driverFor } from '../driver.js';
+import { BORROWED, callbackHandle, type Handle } from '../handle.js';
+import { copySettings, formatterFor, type Settings } from '../internals.js';
 import { textToJudge, type Formatter } from '../native-text.js';
 import type { NativeCall } from '../query.js';
-import type { Session } from '../session.js';
-import { readConfig, toCoreOptions, type PoolConfig, type PoolOptions } from './options.js';
+import { rowCountOf, type Answer } from './calls.js';
+import { LazyConnection } from './lazy-connection.js';
+import { maxOf, readConfig, toCoreOptions, type PoolConfig, type PoolOptions } from './options.js';
 import { SetUp } from './set-up.js';
-
-export type Answer = [rows: unknown, fields: unknown];
+import { toStockError } from './stock-errors.js';
 
 type PoolMethod = 'getConnection' | 'query' | 'execute';
 type Owner = EventEmitter & Formatter & Record<PoolMethod, unknown>;
@@ -19,14 +22,15 @@ type Owner = EventEmitter & Formatter & Record<PoolMethod, unknown>;
 /** Where a pool keeps its facade. Programs call a pool through a Proxy, which passes on no private member. */
 export const FACADE = Symbol('facade');
 
-/** What the callback pool and the promise pool share: the engine, with the stock pool's events and errors. */
+/** What the callback pool and the promise pool share: the core's pool, with the stock pool's events and errors. */
 export class Facade {
   readonly config: PoolConfig;
   readonly core: CorePool<PoolConnection>;
   readonly #pool: Owner;
   readonly #original: Owner;
   readonly #dropIn: DropIn<PoolConnection>;
-  readonly #setUps = new WeakMap<Session, SetUp>();
+  readonly #lazy: LazyBorrows<PoolConnection> | undefined;
+  readonly #patches = new WeakMap<MysqlConnection, object>();
   /** Whether 'connection' listeners wrap its methods. Not known until the first connection. */
   #listenersWrap: boolean | undefined;
   /** Spares each borrow the search for patches, where no listener has made any. */
@@ -34,25 +38,28 @@ export class Facade {
 
   constructor(pool: Owner, original: Owner, given: string | PoolOptions) {
     let config!: PoolConfig;
-    const source = configSource<PoolOptions, PoolConfig['connectionConfig']>(
-      'mysql2',
-      given,
-      (options) => (config = readConfig(options)).connectionConfig,
-    );
-    const driver = driverFor(source, callbackHandle);
+    configSource<PoolOptions, PoolConfig>('mysql2', given, (options) => (config = readConfig(options)));
+    // Read at each connect, as programs rotate the password. The core times a connect: mysql2's own timer
+    // would count the time in which the event loop was blocked.
+    const get = () => Promise.resolve(copySettings(config.connectionConfig, { connectTimeout: 0 }));
+    const { lazyBorrow, ...own } = (typeof given === 'string' ? undefined : given.poolOptions) ?? {};
     this.#pool = pool;
     this.#original = original;
     this.config = config;
-    this.#dropIn = createDropIn(driver, {
+    this.#dropIn = createDropIn(driverFor({ refreshes: false, get }, callbackHandle), {
       mapped: {
         ...toCoreOptions(config),
-        onConnect: ({ connection }, { fresh }) => this.#setUp(connection as Handle, fresh),
+        onConnect: ({ connection }, { fresh }) => (fresh ? this.#setUp(connection as Handle) : undefined),
       },
-      own: typeof given === 'string' ? undefined : given.poolOptions,
+      own,
       setUpHook: "pool.on('connection')",
       borrowMethod: 'pool.getConnection()',
+      toStockError: toStockError(config),
+      rowCountOf,
     });
     this.core = this.#dropIn.pool;
+    this.#lazy = this.#dropIn.lazyBorrows(lazyBorrow, this.#checkOut);
+    onAssign(config, 'connectionLimit', (limit) => this.core.configure({ max: maxOf(Number(limit)) }));
   }
 
   /** Whether the program has put a method of its own in place of the callback pool's. */
@@ -70,33 +77,64 @@ export class Facade {
     );
   }
 
-  async #setUp(handle: Handle, fresh: boolean): Promise<void> {
-    const { session, borrow } = handle[BEHIND];
-    if (!fresh) return this.#setUps.get(session)?.replay(borrow, handle);
-    const pool = this.#pool;
-    const listeners = pool.rawListeners('connection').map((listener) => listener.bind(pool) as () => unknown);
-    if (listeners.length === 0) {
-      this.#listenersWrap ??= false;
-      return;
-    }
-    const setUp = new SetUp(session);
-    await setUp.run(listeners, borrow);
-    this.#setUps.set(session, setUp);
-    this.#patched ||= Object.keys(setUp.patches).length > 0;
-    this.#listenersWrap ||= 'query' in setUp.patches || 'execute' in setUp.patches;
+  /** What `getConnection` gives. */
+  borrow(): Promise<PoolConnection> {
+    if (!this.#lazy?.isOn || this.isWatched) return this.borrowNow();
+    return this.#lazy.lend((open) => new LazyConnection(open, this.config.connectionConfig));
   }
 
-  async borrow(): Promise<PoolConnection> {
-    const pool = this.#pool;
-    let lease;
+  borrowNow(): Promise<PoolConnection> {
+    this.#announceWait();
+    return this.#dropIn.checkOut(this.#checkOut);
+  }
+
+  /** One statement on any connection, in a batch if it can be. */
+  async run(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
+    const { queryFormat, trace } = this.config.connectionConfig;
     try {
+      if (this.isWatched) return await this.#runOnConnection(method, options);
+      const sql = textOf(options);
+      const text = method === 'query' ? textToJudge(sql, options.values, queryFormat, this.#pool) : sql;
       this.#announceWait();
-      lease = await this.core.acquire();
+      return (await this.#dropIn.query(text, undefined, { method, options })) as Answer;
     } catch (error) {
-      throw this.#asStock(error);
+      // Here the stack has the caller's async frames, so only a failure pays for it.
+      if (trace && error instanceof Error) Error.captureStackTrace(error);
+      throw error;
     }
+  }
+
+  end(): Promise<void> {
+    return this.#dropIn.close();
+  }
+
+  #runOnConnection(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
+    return queryOnClient<PoolConnection>({
+      connect: (done) => (this.#pool as StockPool).getConnection(done),
+      borrowOf: (handle) => (handle as Partial<Handle>)[BORROWED]?.borrow,
+      send: (handle, done) => void (handle[method] as (...args: unknown[]) => unknown)(options, done),
+    }) as Promise<Answer>;
+  }
+
+  async #setUp(handle: Handle): Promise<void> {
+    const { connection, borrow } = handle[BORROWED];
+    const pool = this.#pool;
+    const listeners = pool.rawListeners('connection').map((listener) => listener.bind(pool) as () => unknown);
+    this.#listenersWrap ??= listeners.length === 0 ? false : undefined;
+    if (listeners.length > 0) {
+      const setUp = new SetUp(connection);
+      await setUp.run(listeners, borrow);
+      this.#patches.set(connection, setUp.patches);
+      this.#patched ||= Object.keys(setUp.patches).length > 0;
+      this.#listenersWrap ||= 'query' in setUp.patches || 'execute' in setUp.patches;
+    }
+    if (this.#patched || !formatsAlike(handle, this.config.connectionConfig)) this.#lazy?.switchOff();
+  }
+
+  readonly #checkOut = (lease: Lease<PoolConnection>): PoolConnection => {
+    const pool = this.#pool;
     const handle = lease.connection as Handle & { close(): void };
-    if (this.#patched) Object.assign(handle, this.#setUps.get(handle[BEHIND].session)?.patches);
+    if (this.#patched) Object.assign(handle, this.#patches.get(handle[BORROWED].connection));
     let held = true;
     const release = () => {
       if (!held) return;
@@ -108,14 +146,13 @@ export class Facade {
       held = false;
       lease.evict();
     };
-    const end = (callback?: unknown) => {
+    handle.release = release;
+    handle.destroy = handle.close = destroy;
+    handle.end = (callback?: unknown) => {
       if (this.config.connectionConfig.gracefulEnd) destroy();
       else release();
       if (typeof callback === 'function') process.nextTick(callback);
     };
-    handle.release = release;
-    handle.destroy = handle.close = destroy;
-    handle.end = end;
     try {
       pool.emit('acquire', handle);
     } catch (error) {
@@ -123,43 +160,7 @@ export class Facade {
       throw error;
     }
     return handle;
-  }
-
-  /** One statement on any connection, in a batch if it can be. */
-  async run(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
-    const { queryFormat, trace } = this.config.connectionConfig;
-    try {
-      if (this.isWatched) return await this.#runBorrowed(method, options);
-      const sql = textOf(options);
-      const text = method === 'query' ? textToJudge(sql, options.values, queryFormat, this.#pool) : sql;
-      this.#announceWait();
-      return (await this.#dropIn.query(text, undefined, { method, options })) as Answer;
-    } catch (error) {
-      const failure = this.#asStock(error);
-      // Here the stack has the caller's async frames, so only a failure pays for it.
-      if (trace && failure instanceof Error) Error.captureStackTrace(failure);
-      throw failure;
-    }
-  }
-
-  async #runBorrowed(method: NativeCall['method'], options: QueryOptions): Promise<Answer> {
-    const handle = await new Promise<PoolConnection>((resolve, reject) => {
-      (this.#pool as StockPool).getConnection((error, got) => (error ? reject(error) : resolve(got)));
-    });
-    try {
-      const answer = await new Promise<Answer>((resolve, reject) => {
-        const send = handle[method].bind(handle) as (options: QueryOptions, done: unknown) => unknown;
-        send(options, (error: Error | null, rows: unknown, fields: unknown) =>
-          error ? reject(error) : resolve([rows, fields]),
-        );
-      });
-      const refusal = (handle as Partial<Handle>)[BEHIND]?.borrow.leftOpen();
-      if (refusal !== undefined) throw refusal;
-      return answer;
-    } finally {
-      handle.release();
-    }
-  }
+  };
 
   #announceWait(): void {
     if (this.#pool.listenerCount('enqueue') === 0) return;
@@ -168,23 +169,16 @@ export class Facade {
     const queued = active + waiting - max;
     if (queued >= 0 && waitForConnections && queued < (queueLimit || Infinity)) this.#pool.emit('enqueue');
   }
-
-  #asStock(error: unknown): unknown {
-    const code = errorField(error, 'code');
-    if (code === 'POOL_CLOSED') return new Error('Pool is closed.', { cause: error });
-    if (code === 'POOL_CONNECT_FAILED') return (error as Error).cause ?? error;
-    if (code !== 'POOL_QUEUE_FULL') return error;
-    return this.config.waitForConnections
-      ? Object.assign(new Error('Queue limit reached.'), { code: 'POOL_ENQUEUELIMIT' })
-      : Object.assign(new Error('No connections available.'), { code: 'POOL_CONNLIMIT' });
-  }
 }
 
-/** The options that mysql2 makes of a call's arguments. Its two methods disagree on whose values win. */
-export function callOptions(method: NativeCall['method'], sql: unknown, values: unknown): QueryOptions {
-  if (typeof sql !== 'object' || sql === null) return { sql, values } as QueryOptions;
-  const given = sql as QueryOptions;
-  const chosen: unknown =
-    method === 'execute' ? given.values || values : values === undefined ? given.values : values;
-  return Object.assign({}, given, { sql: given.sql, values: chosen });
+/** A lazy connection formats by the pool's settings. Set-up may have changed them, and a server has its SQL mode. */
+function formatsAlike(handle: PoolConnection, settings: Settings): boolean {
+  const { queryFormat, namedPlaceholders, stringifyObjects } = handle.config;
+  const sample = ["\\'", new Date(0)];
+  return (
+    queryFormat === settings.queryFormat &&
+    namedPlaceholders === settings.namedPlaceholders &&
+    stringifyObjects === settings.stringifyObjects &&
+    handle.escape(sample) === formatterFor(settings).escape(sample)
+  );
 }

@@ -4,25 +4,14 @@ import { createPool, createPoolPromise, Pool } from './callback-pool.js';
 import { createPoolCluster } from './promise-pool.js';
 
 export type * from 'mysql2';
-// By name, because the CommonJS build of `export *` cannot replace a member.
-export {
-  authPlugins,
-  createServer,
-  Charsets,
-  CharsetToEncoding,
-  clearParserCache,
-  Connection,
-  createConnection,
-  escape,
-  escapeId,
-  expand,
-  format,
-  PoolConnection,
-  raw,
-  setMaxParserCache,
-  TypedParameter,
-  Types,
-} from 'mysql2';
+// Taken from the default export, because older versions of mysql2 lack some of these.
+export const { authPlugins, Charsets, CharsetToEncoding, clearParserCache, Connection, createConnection } =
+  mysql;
+export const { createServer, escape, escapeId, expand, format, PoolConnection, raw } = mysql;
+export const { setMaxParserCache, TypedParameter, Types } = mysql;
+export type Connection = mysql.Connection;
+export type PoolConnection = mysql.PoolConnection;
+export type TypedParameter = mysql.TypedParameter;
 export type ConnectionConfig = mysql.ConnectionConfig;
 export const { connect, ConnectionConfig, createConnectionPromise, createQuery } = mysql as Record<
   string,

@@ -1,19 +1,20 @@
 import type { PoolOptions as CoreOptions } from '@pool/core';
-import { invalidTarget } from '@pool/core/adapter';
+import { invalidTarget, type DropInPoolOptions, type LazyOption } from '@pool/core/adapter';
 import type { PoolConnection, PoolOptions as StockOptions } from 'mysql2';
 import { toSettings, withUrl } from '../config.js';
 import type { Settings } from '../internals.js';
 
 export interface PoolOptions extends StockOptions {
   /** Options of `@pool/core`. They win over mysql2's where the two overlap. */
-  poolOptions?: CoreOptions<PoolConnection>;
+  poolOptions?: DropInPoolOptions<PoolConnection> & LazyOption;
 }
 
 /** `pool.config`, as on the stock pool. */
 export interface PoolConfig {
   readonly connectionConfig: Settings;
   readonly waitForConnections: boolean;
-  readonly connectionLimit: number;
+  /** Assigning to it resizes the pool. */
+  connectionLimit: number;
   readonly maxIdle: number;
   readonly idleTimeout: number;
   readonly queueLimit: number;
@@ -22,13 +23,9 @@ export interface PoolConfig {
 
 /** How often the stock pool looks for idle connections. */
 const SWEEP_MS = 1000;
-/** Lets mysql2's own timer, and so its own error, come first. */
-const CONNECT_GRACE_MS = 1000;
 
 export function readConfig(given: string | PoolOptions): PoolConfig {
-  const options = withUrl(
-    typeof given === 'string' ? given : ({ ...given, poolOptions: undefined } as PoolOptions),
-  );
+  const options = withUrl(typeof given === 'string' ? given : withoutOurs(given));
   const count = (key: 'connectionLimit' | 'maxIdle' | 'idleTimeout' | 'queueLimit', fallback: number) => {
     // Programs pass Number(process.env.UNSET), and the stock pool takes that for the default.
     const value: unknown = options[key];
@@ -49,16 +46,28 @@ export function readConfig(given: string | PoolOptions): PoolConfig {
   };
 }
 
+/** mysql2 warns of an option that it does not know. */
+function withoutOurs(given: PoolOptions): StockOptions {
+  const options = { ...given };
+  delete options.poolOptions;
+  return options;
+}
+
 export function toCoreOptions(config: PoolConfig): CoreOptions<PoolConnection> {
   const { connectionLimit, maxIdle, idleTimeout, queueLimit } = config;
   const connectTimeout = Number(config.connectionConfig.connectTimeout);
   const idleMs = maxIdle === 0 ? SWEEP_MS : idleTimeout || SWEEP_MS;
   return {
-    max: Math.min(connectionLimit || Infinity, Number.MAX_SAFE_INTEGER),
+    max: maxOf(connectionLimit),
     maxWaiting: config.waitForConnections ? queueLimit || Infinity : 0,
     // The stock pool retires idle connections only under this condition.
     idleTimeoutMs: maxIdle < connectionLimit ? idleMs : Infinity,
-    connectTimeoutMs: connectTimeout > 0 ? connectTimeout + CONNECT_GRACE_MS : Infinity,
+    connectTimeoutMs: connectTimeout > 0 ? connectTimeout : Infinity,
     sessionReset: config.resetOnRelease ? 'always' : 'auto',
   };
+}
+
+/** To mysql2, a limit of 0 is none. */
+export function maxOf(connectionLimit: number): number {
+  return Math.min(connectionLimit === 0 ? Infinity : connectionLimit, Number.MAX_SAFE_INTEGER);
 }

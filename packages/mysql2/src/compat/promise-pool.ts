@@ -5,7 +5,8 @@ import type { Pool as StockPool, PoolConnection } from 'mysql2/promise';
 import { PromisePool as StockPromisePool } from '../internals.js';
 import { PromiseHandle, refuseCallback } from '../promise-handle.js';
 import type { NativeCall } from '../query.js';
-import { callOptions, FACADE, type Facade } from './facade.js';
+import { callOptions } from './calls.js';
+import { FACADE, type Facade } from './facade.js';
 
 export interface PromisePool extends StockPool {
   /** The pool underneath, for `stats`, `suspend` and the rest. */
