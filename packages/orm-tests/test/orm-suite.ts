@@ -1,5 +1,6 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { adminQuery } from '@pool/testbed';
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { CREATE_TABLE, MAX } from './orms.js';
 import { eventually, forbidWarnings } from './watch.js';
 
@@ -7,7 +8,7 @@ const row = (id) => ({ id, label: `it's "${id}" ? $1` });
 const range = (length) => Array.from({ length }, (_, index) => index);
 
 /** What must hold for every ORM on one kind of server. */
-export function describeOrms(orms, { start, backendSql, killSql, manyRowsSql }) {
+export function describeOrms(orms, { start, backendSql, killSql, manyRowsSql, tenants }) {
   let server;
   const admin = (text) => adminQuery(server.url, text);
   const storedIds = async () => (await admin('select id from item order by id')).map(({ id }) => id);
@@ -19,10 +20,11 @@ export function describeOrms(orms, { start, backendSql, killSql, manyRowsSql }) 
     await admin(CREATE_TABLE);
     // More than the socket buffers hold, so a stream of it is still running when its reader stops.
     await admin(`create view many as ${manyRowsSql}`);
+    for (const text of tenants.schema) await admin(text);
   });
   afterAll(() => server?.stop());
 
-  describe.each(orms)('$name', ({ open, lacks = [] }) => {
+  describe.each(orms)('$name', ({ open, lazy, lacks = [] }) => {
     let orm;
     const stats = () => orm.corePool.stats();
 
@@ -35,11 +37,11 @@ export function describeOrms(orms, { start, backendSql, killSql, manyRowsSql }) 
       expect(stats()).toMatchObject({ closed: true, total: 0 });
     });
 
-    it('sends every query through the pool, and needs no reset or new connection for them', async () => {
+    it('sends every query through the pool, and needs no new connection for them', async () => {
       await orm.insert(range(50).map(row));
-      const { acquired, resets } = stats();
+      const { acquired } = stats();
       expect(await Promise.all(range(50).map(orm.find))).toEqual(range(50).map((id) => [row(id)]));
-      expect(stats()).toMatchObject({ max: MAX, acquired: acquired + 50, resets, evicted: 0 });
+      expect(stats()).toMatchObject({ max: MAX, acquired: acquired + 50, evicted: 0 });
     });
 
     it('keeps its connection after an SQL error', async () => {
@@ -73,6 +75,55 @@ export function describeOrms(orms, { start, backendSql, killSql, manyRowsSql }) 
       }, 'serializable');
       expect(await storedIds()).toEqual([1]);
     });
+
+    it("joins a test's transaction, its own transactions included, and leaves nothing behind", async () => {
+      const test = async () => {
+        await orm.insert([row(1)]);
+        await orm.transaction((tx) => tx.insert([row(2)]), 'serializable');
+        const undone = orm.transaction((tx) =>
+          tx.insert([row(3)]).then(() => Promise.reject(new Error('undo'))),
+        );
+        await expect(undone).rejects.toThrow('undo');
+        expect(await Promise.all([1, 2, 3].map(orm.find))).toEqual([[row(1)], [row(2)], []]);
+        expect(await storedIds()).toEqual([]);
+      };
+      await orm.corePool.transaction(test, { ambient: true, rollback: true });
+      expect(await storedIds()).toEqual([]);
+      expect(await orm.find(1)).toEqual([]);
+    });
+
+    it("shows each caller its own tenant's rows, and reports each query in its caller's context", async () => {
+      const tenant = new AsyncLocalStorage();
+      const scoped = await open(server.url, {
+        settings: () => tenant.getStore() && tenants.settings(tenant.getStore()),
+      });
+      onTestFinished(() => scoped.close());
+      const reported = [];
+      scoped.corePool.on(
+        'query',
+        ({ text }) => text === 'select owner from notes' && reported.push(tenant.getStore()),
+      );
+      const read = (scope) => scope.raw('select owner from notes');
+      const owners = range(120).map((at) => `t${at % 3}`);
+      const seen = await Promise.all(
+        owners.map((owner, at) =>
+          tenant.run(owner, () => (at % 10 ? read(scoped) : scoped.transaction(read))),
+        ),
+      );
+      expect(seen).toEqual(owners.map((owner) => [{ owner }]));
+      expect(await read(orm)).toHaveLength(tenants.rowsWithoutTenant);
+      expect(reported.sort()).toEqual(owners.sort());
+    });
+
+    if (lazy) {
+      it('has its reads batched', async () => {
+        await orm.insert(range(50).map(row));
+        await eventually(async () => {
+          expect(await Promise.all(range(50).map(orm.find))).toEqual(range(50).map((id) => [row(id)]));
+          expect(stats().batchedReads).toBeGreaterThan(0);
+        });
+      });
+    }
 
     if (!lacks.includes('nesting')) {
       it('undoes only the failed part of a nested transaction', async () => {

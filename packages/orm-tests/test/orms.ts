@@ -2,6 +2,7 @@ import { eq, sql as drizzleSql } from 'drizzle-orm';
 import * as mysqlCore from 'drizzle-orm/mysql-core';
 import * as pgCore from 'drizzle-orm/pg-core';
 import { sql as kyselySql } from 'kysely';
+import { DataTypes, QueryTypes, Sequelize } from 'sequelize';
 import { EntitySchema } from 'typeorm';
 import { drizzleOnMysql } from '../src/recipes/drizzle-mysql.js';
 import { drizzleOnPg } from '../src/recipes/drizzle-pg.js';
@@ -10,6 +11,8 @@ import { knexOnPg } from '../src/recipes/knex-pg.js';
 import { kyselyOnMysql } from '../src/recipes/kysely-mysql.js';
 import { kyselyOnPg } from '../src/recipes/kysely-pg.js';
 import { prismaOnPg } from '../src/recipes/prisma-pg.js';
+import { sequelizeOnMysql } from '../src/recipes/sequelize-mysql.js';
+import { sequelizeOnPg } from '../src/recipes/sequelize-pg.js';
 import { typeormOnMysql } from '../src/recipes/typeorm-mysql.js';
 import { typeormOnPg } from '../src/recipes/typeorm-pg.js';
 
@@ -97,12 +100,33 @@ async function typeorm(source) {
   };
 }
 
+function sequelize(url, recipe, config) {
+  const db = new Sequelize(url, { logging: false });
+  const pool = recipe(db, config);
+  const columns = { id: { type: DataTypes.INTEGER, primaryKey: true }, label: DataTypes.STRING };
+  const item = db.define('item', columns, { freezeTableName: true, timestamps: false });
+  const on = (transaction) => ({
+    // Its own message is "Validation error".
+    insert: (rows) =>
+      item.bulkCreate(rows, { transaction }).catch((error) => Promise.reject(error.parent ?? error)),
+    find: (id) => item.findAll({ where: { id }, raw: true, transaction }),
+    raw: (text) => db.query(text, { type: QueryTypes.SELECT, transaction }),
+    transaction: (work, isolation) =>
+      db.transaction({ transaction, isolationLevel: isolation?.toUpperCase() }, (tx) => work(on(tx))),
+  });
+  return {
+    ...on(undefined),
+    corePool: pool.corePool,
+    close: () => db.close().then(() => new Promise((resolve) => pool.end(resolve))),
+  };
+}
+
 export function prisma(PrismaClient) {
   return {
     name: 'Prisma',
     lacks: ['streams'],
-    open(connectionString) {
-      const { pool, adapter } = prismaOnPg({ connectionString, max: MAX });
+    open(connectionString, poolOptions) {
+      const { pool, adapter } = prismaOnPg({ connectionString, max: MAX, poolOptions });
       const db = new PrismaClient({ adapter });
       const on = (scope) => ({
         insert: async (data) => scope.item.createMany({ data }),
@@ -122,28 +146,53 @@ export function prisma(PrismaClient) {
 
 const pgTable = (name) => pgCore.pgTable(name, { id: pgCore.integer(), label: pgCore.text() });
 const mysqlTable = (name) => mysqlCore.mysqlTable(name, { id: mysqlCore.int(), label: mysqlCore.text() });
-const pgConfig = (connectionString) => ({ connectionString, max: MAX });
-const mysqlConfig = (uri) => ({ uri, connectionLimit: MAX });
+const pgConfig = (connectionString, poolOptions) => ({ connectionString, max: MAX, poolOptions });
+const mysqlConfig = (uri, poolOptions) => ({ uri, connectionLimit: MAX, poolOptions });
 const pgRows = (result) => result.rows;
 const mysqlRows = ([rows]) => rows;
 
+/** As its recipe has it, and with an ordinary borrow for each query. */
+const bothWays = (orm) => [
+  { ...orm, name: `${orm.name}, lazy`, lazy: true },
+  { ...orm, open: (url, options) => orm.open(url, { ...options, lazyBorrow: false }) },
+];
+
 export const ON_POSTGRES = [
-  { name: 'Kysely', lacks: ['nesting'], open: (url) => kysely(kyselyOnPg(pgConfig(url))) },
+  ...bothWays({ name: 'Kysely', lacks: ['nesting'], open: (...to) => kysely(kyselyOnPg(pgConfig(...to))) }),
   {
     name: 'Drizzle',
     lacks: ['streams'],
-    open: (url) => drizzle(drizzleOnPg(pgConfig(url)), pgTable, pgRows),
+    open: (...to) => drizzle(drizzleOnPg(pgConfig(...to)), pgTable, pgRows),
   },
-  { name: 'Knex', open: (url) => knex(knexOnPg(pgConfig(url)), pgRows) },
-  { name: 'TypeORM', open: (url) => typeorm(typeormOnPg({ url, poolSize: MAX, entities: [Item] })) },
+  ...bothWays({ name: 'Knex', open: (...to) => knex(knexOnPg(pgConfig(...to)), pgRows) }),
+  ...bothWays({
+    name: 'TypeORM',
+    open: (url, poolOptions) =>
+      typeorm(typeormOnPg({ url, poolSize: MAX, entities: [Item] }, { poolOptions })),
+  }),
+  {
+    name: 'Sequelize',
+    lacks: ['streams'],
+    open: (url, poolOptions) => sequelize(url, sequelizeOnPg, { max: MAX, poolOptions }),
+  },
 ];
 
 export const ON_MYSQL = [
-  { name: 'Kysely', lacks: ['nesting'], open: (url) => kysely(kyselyOnMysql(mysqlConfig(url))) },
-  { name: 'Drizzle', open: (url) => drizzle(drizzleOnMysql(mysqlConfig(url)), mysqlTable, mysqlRows) },
-  { name: 'Knex', open: (url) => knex(knexOnMysql(mysqlConfig(url)), mysqlRows) },
-  {
+  ...bothWays({
+    name: 'Kysely',
+    lacks: ['nesting'],
+    open: (...to) => kysely(kyselyOnMysql(mysqlConfig(...to))),
+  }),
+  { name: 'Drizzle', open: (...to) => drizzle(drizzleOnMysql(mysqlConfig(...to)), mysqlTable, mysqlRows) },
+  ...bothWays({ name: 'Knex', open: (...to) => knex(knexOnMysql(mysqlConfig(...to)), mysqlRows) }),
+  ...bothWays({
     name: 'TypeORM',
-    open: (uri) => typeorm(typeormOnMysql({ url: uri, poolSize: MAX, entities: [Item] }, { uri })),
+    open: (uri, poolOptions) =>
+      typeorm(typeormOnMysql({ url: uri, poolSize: MAX, entities: [Item] }, { uri, poolOptions })),
+  }),
+  {
+    name: 'Sequelize',
+    lacks: ['streams'],
+    open: (url, poolOptions) => sequelize(url, sequelizeOnMysql, { connectionLimit: MAX, poolOptions }),
   },
 ];

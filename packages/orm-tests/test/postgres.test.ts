@@ -17,6 +17,15 @@ describeOrms([...ON_POSTGRES, prisma(PrismaClient)], {
   backendSql: 'select pg_backend_pid() as id',
   killSql: (id) => `select pg_terminate_backend(${id})`,
   manyRowsSql: "select id, repeat('x', 2000) as label from generate_series(1, 90000) as id",
+  tenants: {
+    schema: [
+      "create table notes as select 't' || n as owner from generate_series(0, 2) n",
+      'create role tenant; grant select on notes to tenant; alter table notes enable row level security',
+      "create policy own on notes using (owner = current_setting('app.tenant'))",
+    ],
+    rowsWithoutTenant: 3,
+    settings: (owner) => ({ role: 'tenant', 'app.tenant': owner }),
+  },
 });
 
 // These two call pool.query with type parsers of their own, so their reads are prepared and batched.

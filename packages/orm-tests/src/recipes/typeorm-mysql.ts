@@ -5,5 +5,6 @@ type Options = Omit<Extract<DataSourceOptions, { type: 'mysql' | 'mariadb' }>, '
 
 /** TypeORM takes the module and makes the pool itself, with `extra` among its options. */
 export function typeormOnMysql(options: Options, extra?: PoolOptions): DataSource {
-  return new DataSource({ ...options, type: 'mysql', driver, extra });
+  const poolOptions = { lazyBorrow: true, ...extra?.poolOptions };
+  return new DataSource({ ...options, type: 'mysql', driver, extra: { ...extra, poolOptions } });
 }

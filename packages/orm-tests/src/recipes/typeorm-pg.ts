@@ -5,5 +5,6 @@ type Options = Omit<Extract<DataSourceOptions, { type: 'postgres' }>, 'type' | '
 
 /** TypeORM takes the module and makes the pool itself, with `extra` among its options. */
 export function typeormOnPg(options: Options, extra?: PoolConfig): DataSource {
-  return new DataSource({ ...options, type: 'postgres', driver, extra });
+  const poolOptions = { lazyBorrow: true, ...extra?.poolOptions };
+  return new DataSource({ ...options, type: 'postgres', driver, extra: { ...extra, poolOptions } });
 }
