@@ -6,6 +6,7 @@ import { Call, type Done } from './call.js';
 import type { PgConnection } from './connection.js';
 import { patchingOf } from './patches.js';
 import { Run } from './run.js';
+import { isOneQuery } from './session/hints.js';
 import { Reply, toPortable } from './wire/reply.js';
 import type { RowOptions } from './wire/rows.js';
 import { isEmptyArray } from './wire/values.js';
@@ -132,6 +133,5 @@ export const pipelining = {
   },
 
   // A function may reach beyond the transaction, as dblink does.
-  mayFollowCommit: ({ statement }) =>
-    statement.single && (statement.kind === 'read' || statement.kind === 'write') && !statement.callsUnknown,
+  mayFollowCommit: ({ statement }) => isOneQuery(statement) && !statement.callsUnknown,
 } satisfies PipeliningCapability<PgConnection>;

@@ -6,7 +6,7 @@ import { Turn } from './client-queue.js';
 import type { PgConnection } from './connection.js';
 import type { Opened } from './sender.js';
 import { knownWriters } from './session/cleanliness.js';
-import { sessionHintsOf } from './session/hints.js';
+import { isOneQuery, sessionHintsOf } from './session/hints.js';
 import { OWN_LOCKS } from './session/set-up.js';
 import { learnFrom, metLostScript, UNDO_BIND, wentStale, writeCall } from './statement-writer.js';
 import { Exchange } from './wire/exchange.js';
@@ -82,7 +82,7 @@ export class Run extends Turn {
     const call = this.#call;
     const { sender, types } = this.#connection;
     const { statement, resetFollows } = call.request;
-    const isQuery = statement.single && (statement.kind === 'read' || statement.kind === 'write');
+    const isQuery = isOneQuery(statement);
     sender.vet();
     const opened = sender.open(statement, isQuery);
     const { exchange, preface } = opened;

@@ -3,7 +3,7 @@ import { serialize } from 'pg-protocol';
 import type { Call } from './call.js';
 import { mayBeStaleStatement } from './errors.js';
 import type { Sender } from './sender.js';
-import { sessionHintsOf } from './session/hints.js';
+import { isOneQuery, sessionHintsOf } from './session/hints.js';
 import { affectsParsing } from './session/settings.js';
 import type { Exchange } from './wire/exchange.js';
 import type { Reply } from './wire/reply.js';
@@ -97,8 +97,12 @@ function preparedFor(sender: Sender, call: Call) {
   const { statement, prepare } = call.request;
   if (!prepare || call.isPlain || call.text !== statement.text || !sender.allowsPipelining) return undefined;
   sender.server.allowsPreparing = true;
-  const isQuery = statement.single && (statement.kind === 'read' || statement.kind === 'write');
-  if (!isQuery || sessionHintsOf(statement).runsCode || statement.changesSession || sender.status === 'E')
+  if (
+    !isOneQuery(statement) ||
+    sessionHintsOf(statement).runsCode ||
+    statement.changesSession ||
+    sender.status === 'E'
+  )
     return undefined;
   if (sender.cleanliness.alteredParsing || affectsParsing(call.settings ?? sender.settings.wanted))
     return undefined;

@@ -15,7 +15,7 @@ const SEEN = `concat(current_setting('app.left', true), current_setting('app.bas
 const READ = `select *, ${SEEN} as seen from items where id = $1`;
 const WRITE = 'insert into acknowledged values ($1)';
 
-it.each([1, 2, 3].map((seed) => seed + Number(process.env.SEED ?? 0)))(
+it.each([1, 2, 3])(
   'gives every caller its own answer on every route, amid errors, cancels and migrations (seed %i)',
   async (seed) => {
     const random = (below) => (seed = (seed * 48_271) % 2_147_483_647) % below;

@@ -39,3 +39,8 @@ export function sessionHintsOf(statement: Statement): SessionHints {
   known.set(statement, hints);
   return hints;
 }
+
+/** One query or write, which means the same inside a transaction as outside. */
+export function isOneQuery({ single, kind }: Statement): boolean {
+  return single && (kind === 'read' || kind === 'write');
+}
