@@ -42,18 +42,18 @@ export class Calls {
     );
   }
 
-  prepare(sql: unknown, callback: Callback): Command {
+  prepare(sql: unknown, callback: Callback): Command | undefined {
     if (this.#borrow.ended) return this.#refuse(undefined, callback, this.#borrow.refusal());
     // Only a reset closes a statement that its borrower leaves open.
     this.#borrow.markDirty();
-    this.#connection.parts.session.noteUse();
-    return this.#connection.parts.wire.prepare(
-      sql,
-      this.answering((error, statement) => {
-        if (error) callback(error);
-        else callback(null, this.#guardStatement(textOf(sql), statement as PreparedStatement));
-      }),
-    );
+    const { wire, queue } = this.#connection.parts;
+    const done = this.answering((error, statement) => {
+      if (error) callback(error);
+      else callback(null, this.#guardStatement(textOf(sql), statement as PreparedStatement));
+    });
+    const command = wire.capture(() => wire.prepare(sql, done));
+    if (command !== undefined) queue.add({ command, request: undefined, isPrepare: true });
+    return command;
   }
 
   /** For a command that is no statement: runs its callback in the caller's context, once the command is over. */

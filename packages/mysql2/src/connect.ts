@@ -4,6 +4,7 @@ import { untilAborted } from '@pool/core/adapter';
 import { MysqlConnection } from './connection.js';
 import type { Habits } from './habits.js';
 import type { Settings } from './internals.js';
+import { PING } from './protocol.js';
 import { identify } from './server.js';
 
 /** An answer that takes this long, beyond a few logins' time, is queueing in a pooler. */
@@ -36,9 +37,9 @@ export async function connect(
       session.holdUntil(identified.then((known) => session.adopt(known)));
       return;
     }
-    // No greeting shows whether all that lies between takes overlapping commands, so two harmless ones try it.
+    // No greeting shows whether all that lies between takes overlapping commands, so two pings try it.
     pipeline.overlaps = true;
-    const tried = pipeline.together(() => Promise.all([pipeline.ask('do 0'), pipeline.ask('do 0')]));
+    const tried = pipeline.together(() => Promise.all([pipeline.confirm(PING), pipeline.confirm(PING)]));
     const adopted = session.adopt(server);
     session.holdUntil(adopted);
     const passed = await within(SWALLOWED_MS + slackMs, tried).catch(() => undefined);

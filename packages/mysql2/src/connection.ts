@@ -2,7 +2,7 @@ import type { ConnectContext, ConnectionStatus, ConnectionWatcher } from '@pool/
 import { ignore } from '@pool/core/adapter';
 import { classify, connectionLost } from './errors.js';
 import type { Habits } from './habits.js';
-import { checkInternals, copySettings, type Greeting, type Settings } from './internals.js';
+import { checkInternals, checkMembers, copySettings, type Greeting, type Settings } from './internals.js';
 import { Pipeline, type Row } from './pipeline.js';
 import { PING, QUERY_ATTRIBUTES } from './protocol.js';
 import { CallQueue } from './queue.js';
@@ -65,6 +65,7 @@ export class MysqlConnection {
     const greeting = await new Promise<Greeting>((resolve, reject) => {
       wire.once('connect', resolve).once('error', reject);
     });
+    checkMembers(greeting, ['serverVersion', 'connectionId', 'capabilityFlags']);
     this.isMariaDB = isMariaDB(greeting);
     pipeline.hasQueryAttributes =
       (greeting.capabilityFlags & wire.config.clientFlags & QUERY_ATTRIBUTES) !== 0;

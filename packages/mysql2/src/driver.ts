@@ -45,7 +45,8 @@ const sessions: SessionCapability<MysqlConnection> = {
   keepsSetUp: true,
   afterSetUp: ({ parts }) => parts.session.endSetUp(),
   needsReset({ parts: { session } }, use) {
-    session.isChanged ||= use === 'changes';
+    // Behind a transaction pooler the only cure is a new connection, which a mere CALL is not worth.
+    session.isChanged ||= use === 'changes' && !session.isShared;
     return session.cleansAlways || session.isChanged;
   },
   reset: ({ parts }) => parts.session.reset(),

@@ -67,7 +67,7 @@ class Overrides {
     return this.#calls.execute(sql, values, callback);
   }
 
-  prepare(sql: unknown, callback?: Callback): Command {
+  prepare(sql: unknown, callback?: Callback): Command | undefined {
     return this.#calls.prepare(sql, callback ?? ignore);
   }
 

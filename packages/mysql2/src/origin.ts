@@ -12,6 +12,9 @@ const READ_LOGIN_VARIABLES = `select ${LOGIN_VARIABLES.map((name) => `@@${name}`
 const TRACKING = 'session_track_state_change';
 /** Errors for a SET of a variable that no session can set. */
 const NOT_SETTABLE = [1229, 1238, 1621];
+/** Temporary tables, and the statements and handlers of PREPARE and HANDLER, cannot be read back. */
+const COUNT_OBJECTS =
+  "show session status where variable_name in ('Com_create_table', 'Com_create_temporary_table', 'Com_prepare_sql', 'Com_ha_open')";
 const NUMERIC_TYPES = [0x03, 0x08, 0xf6];
 const DOUBLE = 0x05;
 
@@ -104,21 +107,24 @@ async function readSetUp(
   const names = listed?.map(([name]) => name?.toLowerCase() ?? '') ?? all.flatMap(variablesIn);
   await readUserVariables(pipeline, origin, [...new Set(names)]);
 
-  // Stored code may make a temporary table, or set variables that this login cannot list.
-  const isOpaque = ({ kind, callsUnknown, changesSession, single }: Statement) =>
-    callsUnknown || (kind === 'other' && changesSession && single);
-  const makesTable = ({ needsSession }: Statement) => needsSession === 'temporary table';
-  const hasOpaque = setUp.some(isOpaque);
+  const callsUnknown = setUp.some((step) => step.callsUnknown);
+  const madeObjects = (await pipeline.ask(COUNT_OBJECTS)).some(([, count]) => count !== '0');
   // Neither init_connect nor the write that fired a trigger can be run again.
-  const hasUnlisted = listed === undefined && (initial.callsUnknown || (hiddenChange && !hasOpaque));
-  if (origin.holdsLocks || hasUnlisted || makesTable(initial)) origin.isRestorable = false;
-  if (!origin.isRestorable || !hasOpaque) return;
-  origin.replay = setUp.filter(({ leavesTransaction }) => leavesTransaction === undefined);
+  const hasUnlisted = listed === undefined && (initial.callsUnknown || (hiddenChange && !callsUnknown));
+  const hasInitialObjects = madeObjects && (initial.callsUnknown || initial.kind === 'other') && init !== '';
+  if (origin.holdsLocks || hasUnlisted || hasInitialObjects) origin.isRestorable = false;
+  if (!origin.isRestorable || !(madeObjects || (callsUnknown && listed === undefined))) return;
+  origin.replay = setUp.filter(({ single, leavesTransaction }) => !single || leavesTransaction === undefined);
   // Tried now, while a failure leaves the session as it is.
-  const calls = origin.replay.filter(
-    (step) => step.callsUnknown && step.kind !== 'write' && !makesTable(step),
+  await replay(pipeline, server, origin.replay.filter(doesSeveralThings)).finally(() =>
+    pipeline.ask(assignments(origin)),
   );
-  await replay(pipeline, server, calls).finally(() => pipeline.ask(assignments(origin)));
+}
+
+/** If it is stopped at a write, it may have had more to do to the session. */
+function doesSeveralThings({ text, kind, single, callsUnknown, needsSession }: Statement): boolean {
+  if (kind === 'write' || needsSession === 'temporary table') return false;
+  return !single || callsUnknown || /^\s*call\b/i.test(text);
 }
 
 async function readSystemVariables(pipeline: Pipeline, origin: Origin): Promise<void> {
@@ -183,11 +189,10 @@ export async function replay(
     pipeline.ask(`set session transaction read ${readOnly ? 'only' : 'write'}`);
   const [[wasReadOnly] = []] = await pipeline.ask(`select @@${server.readOnlyVariable} + 0 limit 1`);
   try {
-    for (const { text, kind, callsUnknown, needsSession } of statements) {
-      await access(needsSession !== 'temporary table');
-      await pipeline.ask(text).catch((error: unknown) => {
-        // Stored code that was stopped at a write may have had more to do to the session.
-        if (errno(error) !== READ_ONLY_TRANSACTION || (callsUnknown && kind !== 'write')) throw error;
+    for (const statement of statements) {
+      await access(statement.needsSession !== 'temporary table');
+      await pipeline.ask(statement.text).catch((error: unknown) => {
+        if (errno(error) !== READ_ONLY_TRANSACTION || doesSeveralThings(statement)) throw error;
       });
     }
   } finally {

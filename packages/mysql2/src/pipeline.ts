@@ -1,6 +1,13 @@
 import { ignore } from '@pool/core/adapter';
 import type { FieldPacket } from 'mysql2';
-import { createQuery, failCommand, type Callback, type Packet, type Runnable } from './internals.js';
+import {
+  checkMembers,
+  createQuery,
+  failCommand,
+  type Callback,
+  type Packet,
+  type Runnable,
+} from './internals.js';
 import { AUTOCOMMIT, errorIn, IN_TRANSACTION, queryPacket, Reply } from './protocol.js';
 import type { Wire } from './wire.js';
 
@@ -75,6 +82,7 @@ export class Pipeline implements Runnable {
   #turn: 'none' | 'asked' | 'held' = 'none';
   /** While above 0, commands collect unsent. */
   #holds = 0;
+  #knowsPackets = false;
   #failure: Error | undefined;
 
   constructor(wire: Wire) {
@@ -218,6 +226,8 @@ export class Pipeline implements Runnable {
     const { reply } = exchange;
     this.#holds++;
     try {
+      if (!this.#knowsPackets) checkMembers(packet, ['buffer', 'offset', 'end']);
+      this.#knowsPackets = true;
       reply?.take(packet);
       if (reply?.isComplete) this.#noteReply(reply);
       // Older versions give up on a reply at a row that they cannot parse.

@@ -1,6 +1,6 @@
 import type { QueryRequest } from '@pool/core';
 import { ignore, isPlainRead } from '@pool/core/adapter';
-import { failCommand, unsupportedVersion, type Command, type PreparedStatement } from './internals.js';
+import { checkMembers, failCommand, type Command, type PreparedStatement } from './internals.js';
 import { Exchange, type Pipeline } from './pipeline.js';
 import { PING, Reply } from './protocol.js';
 import type { Session } from './session.js';
@@ -20,6 +20,8 @@ export interface Call {
   readonly cacheKey?: string | null | undefined;
   /** The values of a statement of the pool's own API. */
   readonly bound?: Bound | undefined;
+  /** A borrower's own `prepare`, whose statement must last for the borrow. */
+  readonly isPrepare?: boolean;
   /** Gives an error if the statement must not run with no transaction open. */
   readonly afterRollback?: (() => Error | undefined) | undefined;
 }
@@ -137,6 +139,7 @@ export class CallQueue {
     const { command, request, cacheKey } = call;
     const pipeline = this.#pipeline;
     const cleaning = this.#session.makeReady(request?.statement);
+    if (cleaning === undefined && call.isPrepare) this.#session.noteUse();
     if (cleaning !== undefined || request === undefined) return cleaning;
     const { statement } = request;
 
@@ -160,7 +163,7 @@ export class CallQueue {
   }
 
   async #prepare({ command, bound }: Call): Promise<void> {
-    if (!('statement' in command)) throw unsupportedVersion('the statement of an execute');
+    checkMembers(command, ['statement']);
     const statement = await this.#statements.prepare(command.sql, bound !== undefined);
     command.statement = statement;
     bound?.checkCount(statement.parameterCount ?? statement.parameters.length);

@@ -1,3 +1,5 @@
+import type { Statement } from '@pool/core';
+import { ignore, isPlainRead } from '@pool/core/adapter';
 import { dialect } from './dialect.js';
 import { errno, UNKNOWN_DATABASE } from './errors.js';
 import type { Callback } from './internals.js';
@@ -14,6 +16,9 @@ export class Resets {
   readonly #server: Server;
   readonly #origin: Origin;
   readonly #sweep: Buffer;
+  readonly #clearFoundRows: Buffer;
+  /** The count for FOUND_ROWS is the one thing that outlasts a reset. */
+  #hasOldCount = false;
   /** The packets of a quick reset, once a thorough one has shown that the server takes them. */
   #quick: readonly Buffer[] | undefined;
 
@@ -23,8 +28,9 @@ export class Resets {
     this.#origin = origin;
     const locks = origin.holdsLocks ? '' : 'release_all_locks(), ';
     // MariaDB keeps its warnings and found rows until a statement reads a table.
-    const table = server.isMariaDB ? ', (select 0 from (select 0) t)' : '';
-    this.#sweep = this.#packet(`do ${locks}last_insert_id(0)${table}`);
+    const table = server.isMariaDB ? '(select 0 from (select 0) t)' : '0';
+    this.#sweep = this.#packet(`do ${locks}last_insert_id(0), ${table}`);
+    this.#clearFoundRows = this.#packet(`do ${table}`);
     if (server.isDirect && origin.isTracked) this.#learnQuick();
   }
 
@@ -37,8 +43,16 @@ export class Resets {
     this.#pipeline.tell(this.#sweep, done);
   }
 
+  /** Call it before a borrow's first statement. A plain read replaces the count by itself. */
+  clearCountBefore(statement: Statement): void {
+    const mayRead = statement.readsSession || (this.#pipeline.overlaps && !isPlainRead(statement));
+    if (this.#hasOldCount && mayRead) this.#pipeline.tell(this.#clearFoundRows, ignore);
+    this.#hasOldCount = false;
+  }
+
   /** Undoes all that a query can do, with commands that need not be waited for. Only if `hasQuick`. */
   quick(onFailure: (error: Error) => void): void {
+    this.#hasOldCount = true;
     for (const packet of this.#quick ?? []) {
       this.underWay++;
       this.#pipeline.tell(packet, (error) => {
@@ -53,6 +67,7 @@ export class Resets {
     const pipeline = this.#pipeline;
     const origin = this.#origin;
     this.underWay++;
+    this.#hasOldCount = true;
     try {
       const reset = () => pipeline.confirm(RESET_CONNECTION);
       let inDatabase: boolean;

@@ -134,6 +134,7 @@ export class Session {
     if (this.pending !== undefined || statement === undefined) return this.pending;
     if (this.#isUsed) return this.#leftovers.checkMidBorrow(statement, this.settings);
     if (this.#leftovers.mayBeRead(statement, this.settings) && this.#origin?.isRestorable) this.#reset();
+    if (this.pending === undefined) this.#resets?.clearCountBefore(statement);
     return this.pending;
   }
 
@@ -153,7 +154,7 @@ export class Session {
     this.#last = statement;
     this.#report = undefined;
     this.#ranUnknown ||= statement.callsUnknown;
-    this.isChanged ||= statement.changesSession || statement.kind === 'other';
+    this.isChanged ||= statement.changesSession || (statement.kind === 'other' && !this.isShared);
     // A prepared statement keeps the database and SQL mode that it was parsed under.
     if (statement.changesSession && !this.cleansAlways) statements.dropAll();
   }

@@ -13,6 +13,8 @@ const TRIES_AFTER_LAST_CLOSE = 4;
 
 /** The server's limit is shared by every connection of every pool. */
 const caches = new Set<StatementCache>();
+/** How many statements have been prepared at each address. */
+const prepared = new Map<string, number>();
 
 /** The prepared statements of one connection. The one that was used longest ago goes first. */
 export class StatementCache {
@@ -42,12 +44,18 @@ export class StatementCache {
   /** With `makesRoom`, it waits out the server's limit for as long as closing the pools' statements can help. */
   async prepare(sql: string, makesRoom: boolean): Promise<PreparedStatement> {
     caches.add(this);
-    for (let waitMs = 2, tries = 0; ; waitMs = Math.min(waitMs * 2, LONGEST_WAIT_MS)) {
+    for (
+      let waitMs = 2, tries = 0, seen = this.#preparedByAll;
+      ;
+      waitMs = Math.min(waitMs * 2, LONGEST_WAIT_MS)
+    ) {
       try {
         return await this.#prepareOnce(sql);
       } catch (error) {
         if (!makesRoom || errno(error) !== TOO_MANY_STATEMENTS) throw error;
-        tries = this.#makeRoom() ? 0 : tries + 1;
+        // If another connection has got a statement since the last try, there is room, and this one lost a race.
+        tries = this.#makeRoom() || this.#preparedByAll > seen ? 0 : tries + 1;
+        seen = this.#preparedByAll;
         if (tries > TRIES_AFTER_LAST_CLOSE) throw error;
       }
       await setTimeout(waitMs);
@@ -81,11 +89,16 @@ export class StatementCache {
     this.#open.clear();
   }
 
+  get #preparedByAll(): number {
+    return prepared.get(this.#address) ?? 0;
+  }
+
   #prepareOnce(sql: string): Promise<PreparedStatement> {
     return new Promise((resolve, reject) => {
       const command = this.#wire.capture(() =>
         this.#wire.prepare({ sql }, (error, statement) => {
           if (error) return reject(error);
+          prepared.set(this.#address, this.#preparedByAll + 1);
           this.#open.add(statement as PreparedStatement);
           resolve(statement as PreparedStatement);
         }),

@@ -1,89 +1,109 @@
-import { tracingChannel } from 'node:diagnostics_channel';
-import { once } from 'node:events';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import { sharedDatabase } from '@pool/testbed';
 import mysql from 'mysql2';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { resolveConfig } from '../src/config.js';
-import { createQuery, FORMATTING_METHODS, isCommand, optionsOf, untyped } from '../src/internals.js';
-import { Wire } from '../src/wire.js';
+import { first, openPool, untilBatched } from './support.js';
 
+const installed = dirname(createRequire(import.meta.url).resolve('mysql2/package.json'));
 let url;
 beforeAll(async () => {
   url = await sharedDatabase('mysql');
 });
 
-async function open() {
-  const wire = new Wire({ config: resolveConfig(url) });
-  onTestFinished(() => wire.destroy());
-  await once(wire, 'connect');
-  return wire;
+/** Opens a pool on a copy of mysql2 in which every use of one name has been changed. */
+async function poolWithout(name) {
+  const folder = mkdtempSync(join(tmpdir(), 'renamed-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const copy = join(folder, 'mysql2');
+  cpSync(installed, copy, { recursive: true, filter: (path) => !path.endsWith('typings') });
+  symlinkSync(dirname(installed), join(folder, 'node_modules'));
+  // `execute` is also public, and is private only as a command's method.
+  const pattern =
+    name === 'execute'
+      ? /(?<=(_command|cmd)\.)execute\b|execute(?=\(packet, connection\))/g
+      : new RegExp(`\\b${name}\\b`, 'g');
+  for (const file of readdirSync(join(copy, 'lib'), { recursive: true })) {
+    const path = join(copy, 'lib', file);
+    if (path.endsWith('.js')) writeFileSync(path, readFileSync(path, 'utf8').replace(pattern, 'renamed'));
+  }
+  vi.resetModules();
+  vi.doMock('mysql2', () => ({ default: createRequire(import.meta.url)(copy) }));
+  onTestFinished(() => vi.doUnmock('mysql2'));
+  const { createPool } = await import('@pool/core');
+  const { mysql2Driver } = await import('../src/index.js');
+  const pool = createPool(mysql2Driver(url), { max: 1, acquireTimeoutMs: 5000 });
+  onTestFinished(() => pool.close({ timeoutMs: 1000 }));
+  return pool;
 }
 
-const answer = (send) =>
-  new Promise((resolve, reject) => send((error, rows) => (error ? reject(error) : resolve(rows))));
-
-test('mysql2 has the methods that are overridden or called', () => {
-  const names = [
-    '_nextCommand',
-    '_canPipeline',
-    '_acceptsPipelinedCommands',
-    '_fillPipeline',
-    'startTLS',
-    'write',
-  ];
-  for (const name of [...names, ...FORMATTING_METHODS])
-    expect(mysql.Connection.prototype[name], name).toBeTypeOf('function');
-  const command = untyped.createQuery({ sql: 'select ?', timeout: 5 }, [1], undefined, resolveConfig(url));
-  expect(isCommand(command)).toBe(true);
-  expect(optionsOf(command)).toMatchObject({ sql: 'select ?', values: [1], timeout: 5 });
+test.each([
+  'addCommand',
+  'writePacket',
+  'startTLS',
+  'sequenceId',
+  'compressedSequenceId',
+  '_statements',
+  'charsetNumber',
+  'clientFlags',
+  'execute',
+  'onResult',
+  '_queryOptions',
+  'statement',
+  'offset',
+  'capabilityFlags',
+])('refuses to work without %s, and names the version', async (name) => {
+  const pool = await poolWithout(name);
+  const error = await pool.query('select ?', [1]).catch((thrown) => thrown);
+  expect((error.cause ?? error).message).toMatch(/mysql2 3\.\d+\.\d+ lacks/);
 });
 
 test.each([
-  [{ sql: 'select ?', timeout: 5, rowsAsArray: false }, [1], console.log],
-  [{ sql: 'select ?', values: [2], namedPlaceholders: false }, console.log, undefined],
-  [{ sql: 'select ?', values: [2] }, null, undefined],
-  [Object.create({ sql: 'select ?', values: [3] }), undefined, console.log],
-])('createQuery makes the command that mysql2 makes of %j', (...args) => {
-  const config = resolveConfig({ uri: url, rowsAsArray: true });
-  const expected = { ...untyped.createQuery(...args, config), _releaseStream: expect.any(Function) };
-  expect({ ...createQuery(...args, config) }).toStrictEqual(expected);
-});
-
-test('reports work, transactions and session changes', async () => {
-  const wire = await open();
-  await answer((done) => wire.query('set session_track_state_change = 1', done));
-  wire.markClean();
-  const begun = answer((done) => wire.query('begin', done));
-  expect(wire.isBusy).toBe(true);
-  await begun;
-  expect([wire.isBusy, wire.inTransaction, wire.isDirty]).toEqual([false, true, false]);
-  await answer((done) => wire.query('set @a = 1', done));
-  await answer((done) => wire.query('commit', done));
-  expect([wire.inTransaction, wire.isDirty]).toEqual([false, true]);
-});
-
-test('sends commands of any kind in one write, and then stops pipelining', async () => {
-  const wire = await open();
-  const options = () => ({ sql: 'select ? + @a as n', values: [1], cacheKey: 'key' });
-  await answer((done) => wire.prepareAndExecute(options(), done));
-  const write = vi.spyOn(wire.stream, 'write');
-  const replies = [];
-  wire.together(() => {
-    replies.push(answer((done) => wire.query('set @a = 2', done)));
-    replies.push(answer((done) => wire.executeCached('key', options(), done)));
-    replies.push(answer((done) => wire.query("/* é */ select 'é' as e", done)));
+  'serverStatus',
+  'stateChanges',
+  '_command',
+  '_commands',
+  '_paused',
+  '_isMariaDB',
+  '_handshakePacket',
+  'parameterCount',
+])('is just as safe without %s', async (name) => {
+  const pool = await poolWithout(name);
+  await pool.query(`create table ${name}_rows (n int)`);
+  await pool.use(async ({ connection }) => {
+    for (const text of ['set @left = 1', 'begin', `insert into ${name}_rows values (1)`])
+      await connection.query(text);
   });
-  const [, [{ n }], rows] = await Promise.all(replies);
-  expect([Number(n), rows, write.mock.calls.length, wire.config.pipelining]).toEqual([3, [{ e: 'é' }], 1, 0]);
+  expect(await first(pool, `select count(*) as n, @left as v, ? as w from ${name}_rows`, [2])).toEqual({
+    n: 0,
+    v: null,
+    w: 2,
+  });
 });
 
-test('leaves a traced execute to mysql2', async () => {
-  const wire = await open();
-  const options = { sql: 'select ?', values: [1], cacheKey: 'key' };
-  const tracer = { start: vi.fn() };
-  tracingChannel('mysql2:execute').subscribe(tracer);
-  onTestFinished(() => void tracingChannel('mysql2:execute').unsubscribe(tracer));
-  await answer((done) => wire.prepareAndExecute(options, done));
-  expect(tracer.start).toHaveBeenCalledOnce();
-  expect(wire.executeCached('key', options, vi.fn())).toBeUndefined();
-});
+test.each([
+  ['query', 'select 1 as n', undefined],
+  ['execute', 'select ? as n', [1]],
+])(
+  "a tracer on %s sees each batched read in its caller's context, and nothing else",
+  async (method, text, values) => {
+    const caller = new AsyncLocalStorage();
+    const seen = [];
+    for (const name of ['query', 'execute']) {
+      const original = mysql.Connection.prototype[name];
+      const spy = vi.spyOn(mysql.Connection.prototype, name).mockImplementation(function (...args) {
+        seen.push([name, args[0], caller.getStore()]);
+        return original.apply(this, args);
+      });
+      onTestFinished(() => spy.mockRestore());
+    }
+    const pool = openPool(url);
+    let calls = 0;
+    await untilBatched(pool, () => caller.run(calls++, () => pool.query(text, values)));
+    seen.sort((a, b) => a[2] - b[2]);
+    expect(seen).toEqual(Array.from({ length: calls }, (_, at) => [method, text, at]));
+  },
+);

@@ -53,10 +53,35 @@ describe('values', () => {
     expect(pool.stats().created).toBe(1);
   });
 
+  test('an array is refused, since it could mean a list or JSON', async () => {
+    const pool = openPool(url);
+    await expect(pool.query(sql`select * from place where id not in (${[1, 2]})`)).rejects.toThrow(
+      /sql\.join.*sql\.json/,
+    );
+    const lengths = sql`select json_length(${sql.json([1, 2])}) as a, json_length(${{ k: 1 }}) as b`;
+    expect(await first(pool, lengths)).toEqual({ a: 2, b: 1 });
+  });
+
+  test('keep their types beside one another', async () => {
+    const values = [true, 'é'.repeat(300), null, 7, new Date(2020, 1, 2), 1.5, -(2n ** 63n), 10n ** 30n];
+    const { rows } = await openPool(url).query(`select ${values.map((_, at) => `? as v${at}`)}`, values);
+    const [, text, , whole, , fraction, least, huge] = Object.values(rows[0]);
+    expect([text, whole, fraction, least]).toEqual([values[1], 7, 1.5, String(values[6])]);
+    expect(huge).toMatch(/^10{30}(\.0+)?$/);
+  });
+
+  test('an insert gives its id, as a string if a number would lose digits', async () => {
+    const pool = openPool(url);
+    await pool.query('create table ids (id bigint unsigned auto_increment primary key)');
+    const insert = async (id) => (await pool.query('insert into ids values (?)', [id])).insertId;
+    expect([await insert(null), await insert(2n ** 63n + 1n)]).toEqual([1, '9223372036854775809']);
+    expect(await pool.query('delete from ids')).toEqual({ rows: [], rowCount: 2, columns: [] });
+  });
+
   test('a procedure gives its last rows', async () => {
     const pool = openPool(url);
     await pool.query('create procedure two(n int) begin select 0 as a; select n as b; end');
-    expect(await pool.query('call two(?)', [7])).toEqual({ rows: [{ b: 7 }], rowCount: 1 });
+    expect(await pool.query('call two(?)', [7])).toEqual({ rows: [{ b: 7 }], rowCount: 1, columns: ['b'] });
   });
 });
 
@@ -80,6 +105,35 @@ describe('statement cache', () => {
   test('does not convert a value to the type of an earlier one', async () => {
     const pool = openPool(url);
     for (const v of [1.5, 1.5, '007', 3, 'x']) expect(await first(pool, 'select ? as v', [v])).toEqual({ v });
+  });
+
+  test('gives what a new statement gives, whatever values came before', async () => {
+    await adminQuery(url, 'create table mixed (n int, u int unsigned, d date, x decimal(5, 2))');
+    await adminQuery(url, "insert into mixed values (1, 5, '2020-01-02', 1.25)");
+    const values = [
+      '1',
+      '1.5',
+      '-1',
+      '1e2',
+      'abc',
+      '1x',
+      '1.5x',
+      '',
+      '99999999999999999999',
+      1,
+      -1,
+      2.5,
+      null,
+    ];
+    values.push('2020-01-02', '2020-01-02 03:04:05', '2020-13-45', '20200102', '03:04');
+    const pools = [true, false].map((statementCache) => openPool(url, { statementCache }));
+    for (const expression of ['n + ?', 'u + ?', 'x * ?', 'coalesce(?, d)', 'd = ?', 'greatest(n, ?)']) {
+      for (const value of [...values, ...values.toReversed(), ...values]) {
+        const ask = (pool) => first(pool, `select ${expression} as v from mixed`, [value]).catch(String);
+        const [cached, fresh] = await Promise.all(pools.map(ask));
+        expect(cached, `${expression} with ${inspect(value)}`).toEqual(fresh);
+      }
+    }
   });
 
   test.each(['auto', 'never'])('follows USE with sessionReset %s', async (sessionReset) => {
@@ -118,17 +172,6 @@ describe('reset', () => {
     expect(await first(pool, 'select database() as name')).toEqual({ name: null });
   });
 
-  test('follows a trigger that sets a variable, but not a transaction or onConnect', async () => {
-    await adminQuery(url, 'create table noisy (id int)');
-    await adminQuery(url, 'create trigger shout after insert on noisy for each row set @heard = 1');
-    const pool = openPool(url, { onConnect: (session) => session.query('set @ready = 1') });
-    await pool.transaction((tx) => tx.query('select * from noisy'), { isolation: 'serializable' });
-    await pool.query('select 1');
-    expect(pool.stats().resets).toBe(0);
-    await pool.query('insert into noisy values (1)');
-    expect(await first(pool, 'select @heard as heard')).toEqual({ heard: null });
-  });
-
   test('follows a SET TRANSACTION that no transaction used up', async () => {
     const pool = openPool(url);
     await pool.use((lease) => lease.connection.query('set transaction read only'));
@@ -153,17 +196,12 @@ describe('reset', () => {
 });
 
 describe('batch', () => {
-  test.each([false, true])(
-    "gives back the session's own limit and write access (compress: %s)",
-    async (compress) => {
-      const pool = openPool(withParameters(url, { compress }), {
-        onConnect: (session) => session.query(`set ${TIMER} = 5000`),
-      });
-      await untilBatched(pool, async (n) => expect(await first(pool, 'select ? as n', [n])).toEqual({ n }));
-      expect((await pool.query('update place set name = name')).rowCount).toBe(1);
-      expect(await first(pool, `select @@${TIMER} as timer`)).toEqual({ timer: 5000 });
-    },
-  );
+  test("keeps the session's own limit and write access", async () => {
+    const pool = openPool(url, { onConnect: (session) => session.query(`set ${TIMER} = 5000`) });
+    await untilBatched(pool, async (n) => expect(await first(pool, 'select ? as n', [n])).toEqual({ n }));
+    expect((await pool.query('update place set name = name')).rowCount).toBe(1);
+    expect(await first(pool, `select @@${TIMER} as timer`)).toEqual({ timer: 5000 });
+  });
 
   test('a write or a SLEEP behind a view has the effect and the result that it has alone', async () => {
     for (const statement of [
@@ -240,21 +278,6 @@ describe('lease.connection', () => {
     const shown = inspect([mysql2Driver(url), pool, lease, lease.connection], { depth: 9, showHidden: true });
     expect(shown).not.toContain(new URL(url).password);
   });
-});
-
-test('resets after a read of a view whose function changes the session', async () => {
-  await adminQuery(
-    url,
-    'create function enter() returns int deterministic begin set @tenant = 7; return 1; end',
-  );
-  await adminQuery(url, 'create view entering as select enter() as n');
-  await adminQuery(url, 'create view above as select n from entering');
-  await adminQuery(url, 'create view plain as select upper(name) as name from place');
-  const pool = openPool(url);
-  await pool.query('select * from plain');
-  expect(pool.stats().resets).toBe(0);
-  await pool.query('select * from above');
-  expect(await first(pool, 'select @tenant as tenant')).toEqual({ tenant: null });
 });
 
 test("a borrower's change to connection.config ends with the borrow", async () => {

@@ -88,6 +88,7 @@ test('retires every connection when the server turns read-only, but not for a re
   pool.on('evict', ({ reason }) => reasons.push(reason));
   await pool.ready();
   const write = (queryable) => queryable.query('insert into item values (?)', [1]);
+  await write(pool);
   await expect(pool.transaction(write, { readOnly: true })).rejects.toMatchObject({ errno: 1792 });
   await vi.waitFor(() => expect(pool.stats().idle).toBe(3), 10_000);
   expect(reasons).toEqual([]);
@@ -111,7 +112,7 @@ test('a reset takes back a role', async () => {
 
 test.each([
   ["SET NAMES latin1; SET time_zone = ''+03:00''", '@@time_zone', '+03:00', 1],
-  ["set @site = ''north''", '@site', 'north', 2],
+  ["set @site = ''north''", '@site', 'north', 1],
 ])('what init_connect does with %s outlasts a reset', async (init, variable, value, connections) => {
   await setGlobal('init_connect', `'${init}'`);
   const pool = openPool(appUrl);
@@ -126,3 +127,30 @@ test('the cache gives way when the server runs out of statements', async () => {
   for (let n = 0; n < 20; n++)
     expect(await first(pool, `select ? + ${n >> 1} as n`, [1])).toEqual({ n: 1 + (n >> 1) });
 });
+
+test("a full server takes statements from the pool's other connections", async () => {
+  await setGlobal('max_prepared_stmt_count', 2);
+  const pool = openPool(server.url, { max: 6 });
+  const sums = (queryable, n) => first(queryable, `select ? + ${n} as n`, [1]);
+  await using holder = await pool.acquire();
+  for (const n of [1, 1, 2, 2]) await sums(holder, n);
+  const wanted = Array.from({ length: 60 }, (_, n) => ({ n: 1 + (n % 7) }));
+  expect(await Promise.all(wanted.map(({ n }) => sums(pool, n - 1)))).toEqual(wanted);
+  expect(await sums(holder, 2)).toEqual({ n: 3 });
+});
+
+test('a query fails if the server will prepare nothing at all', async () => {
+  await setGlobal('max_prepared_stmt_count', 0);
+  await expect(openPool(server.url).query('select ?', [1])).rejects.toMatchObject({ errno: 1461 });
+});
+
+test.runIf(mysqlFlavor() === 'mysql')(
+  "the pool's name is the program's, unless the user gives one",
+  async () => {
+    const read = `select attr_value as name from performance_schema.session_account_connect_attrs
+    where attr_name = 'program_name' and processlist_id = connection_id()`;
+    const own = { uri: server.url, connectAttributes: { program_name: 'mine' } };
+    expect(await first(openPool(server.url, { name: 'orders' }), read)).toEqual({ name: 'orders' });
+    expect(await first(openPool(own, { name: 'orders' }), read)).toEqual({ name: 'mine' });
+  },
+);
