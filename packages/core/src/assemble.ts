@@ -10,7 +10,7 @@ import { CommitHandOver } from './session/commit-hand-over.js';
 import { SessionContext } from './session/context.js';
 import { PoolCalls } from './session/pool-calls.js';
 import { PooledLease } from './session/pooled-lease.js';
-import type { PoolOptions } from './session/queryable.js';
+import type { Lease, PoolOptions } from './session/queryable.js';
 import { OWN_RULES } from './session/rules.js';
 import { Session } from './session/session.js';
 import { runSetUp } from './session/set-up.js';
@@ -23,7 +23,7 @@ export interface Layers {
   readonly context: SessionContext;
   readonly calls: PoolCalls;
   /** The entry of a lease that has not ended. */
-  entryOf(lease: PooledLease): Entry;
+  entryOf(lease: Lease): Entry;
 }
 
 /** Stacks the layers. Each knows only those below it. */
@@ -37,8 +37,8 @@ export function assemble<C, H>(
   const env = new Environment(driver, resolveOptions(driver.name, options), clock);
   const connections: ConnectionPool<PooledLease> = new ConnectionPool(env, {
     attach: (entry) => new Session(context, entry, (session) => runSetUp(session, false)),
-    setUp: (entry) => runSetUp(entry.session as Session, true),
-    createLease: (entry) => new PooledLease(entry.session as Session),
+    setUp: (entry) => runSetUp(Session.of(entry), true),
+    createLease: (entry) => new PooledLease(Session.of(entry)),
   });
   const { bag, connector, heartbeat, leaks, lender } = connections;
   const context = new SessionContext(env, rules, connections);
@@ -53,5 +53,10 @@ export function assemble<C, H>(
     calls.readTimer = costs;
     lender.serveTogether = (entry, now) => batcher.serve(entry, now);
   }
-  return { env, connections, context, calls, entryOf: (lease) => PooledLease.sessionOf(lease).entry };
+  return { env, connections, context, calls, entryOf };
+}
+
+function entryOf(lease: Lease): Entry {
+  if (lease instanceof PooledLease) return PooledLease.sessionOf(lease).entry;
+  throw new TypeError('This lease shares the connection of an ambient transaction.');
 }

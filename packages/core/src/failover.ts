@@ -129,7 +129,7 @@ function byConnection<T extends object>(model: T, ownerOf: (connection: unknown)
       if (key === 'constructor') continue;
       if (typeof member === 'function') {
         copy[key] = (...args: unknown[]): unknown =>
-          Reflect.apply(inOwner(args[0]) as () => unknown, ownerOf(args[0]), args);
+          (inOwner(args[0]) as (...given: unknown[]) => unknown).apply(ownerOf(args[0]), args);
       } else {
         const isCapability = typeof member === 'object' && member !== null && key !== 'dialect';
         copy[key] = isCapability

@@ -1,7 +1,6 @@
 import type { Driver } from './driver.js';
 import { borrowAhead } from './health.js';
 import { LAYERS, type Pool } from './pool.js';
-import type { PooledLease } from './session/pooled-lease.js';
 import type { Lease } from './session/queryable.js';
 import type { Clock } from './time/clock.js';
 import { bounded } from './time/deadline.js';
@@ -46,7 +45,7 @@ export function internalsOf(pool: Pool): PoolInternals {
           }
         }),
       ),
-    connectionOf: (lease) => layers.entryOf(lease as PooledLease).connection,
+    connectionOf: (lease) => layers.entryOf(lease).connection,
     onAcknowledged(listener) {
       context.answerListeners.add(listener);
       return () => void context.answerListeners.delete(listener);

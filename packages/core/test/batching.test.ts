@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect, test } from 'vitest';
 import { dbError, HANG, setUp, times, track } from './support/set-up.js';
 
@@ -64,7 +65,7 @@ test('no read overtakes a lease or a write', async () => {
   const calls = [read(1), read(2), lease(), read(3), pool.query('insert a'), read(4), read(5)];
   go();
   await run(Promise.all(calls));
-  expect(db.log).toEqual(['batch', 'lease', READ, 'insert a', 'batch']);
+  expect(db.log.filter((call) => call !== 'member')).toEqual(['batch', 'lease', READ, 'insert a', 'batch']);
   expect(db.batches.flat()).toEqual([1, 2, 4, 5]);
 });
 
@@ -77,41 +78,73 @@ test('a long queue is cut into several batches, in order', async () => {
   expect(db.batches.flat()).toEqual(times(1000, (at) => at));
 });
 
-test("one member's error is its own, and the others keep their place", async () => {
+test("one member's error is its own, and only those that were skipped run again, in their place", async () => {
   const { pool, db, run, read, alone, go, evictions } = await queueing();
   const error = dbError('division by zero');
-  db.script.breaksBatch = ([id]) => id === 1;
-  db.script.query = (_, __, values) => (values[0] === 1 ? error : 0);
-  const calls = [...times(3, read), pool.query('insert a', ['later'])];
+  db.script.member = ([id]) => (id === 1 ? error : 0);
+  const calls = [...times(4, read), pool.query('insert a', ['later'])];
   go();
   const outcomes = await run(Promise.allSettled(calls));
-  expect(outcomes.slice(0, 3)).toMatchObject([{ value: 0 }, { reason: error }, { value: 2 }]);
-  expect(alone()).toEqual([0, 1, 2, 'later']);
+  expect(outcomes.slice(0, 4)).toMatchObject([{ value: 0 }, { reason: error }, { value: 2 }, { value: 3 }]);
+  expect(alone()).toEqual([2, 3, 'later']);
   expect(evictions).toEqual([]);
 });
 
-test('callers keep their order when two batches fail', async () => {
-  const { pool, db, run, read, alone, go } = await queueing({ max: 2 });
-  const second = await run(pool.acquire());
-  Object.assign(db.script, { batch: () => 5 * db.batches.length, breaksBatch: () => true, query: 20 });
-  const calls = times(4, read);
+test('a member that stalls is cancelled and runs alone, and its statement stays out for a while', async () => {
+  const { clock, db, run, read, alone, go, evictions } = await queueing();
+  db.script.member = ([id]) => (id === 1 && db.batches.length === 1 ? HANG : 0);
+  const calls = times(3, read);
   go();
-  calls.push(read(4), read(5));
-  second.release();
-  await run(Promise.all(calls));
-  expect(db.batches).toHaveLength(2);
-  expect(alone()).toEqual([0, 1, 2, 3, 4, 5]);
-});
-
-test('a statement that broke a batch runs alone for a while, then is batched again', async () => {
-  const { db, run, read, go } = await queueing();
-  db.script.breaksBatch = () => db.batches.length === 1;
-  const calls = times(2, read);
-  go();
-  await run(Promise.all(calls).then(() => Promise.all(times(20, read))));
-  expect(db.batches).toEqual([[0, 1]]);
+  expect(await run(Promise.all(calls))).toEqual([0, 1, 2]);
+  expect(clock.now()).toBeLessThan(300);
+  expect([alone(), evictions]).toEqual([[1, 2], []]);
+  await run(Promise.all(times(20, read)));
+  expect(db.batches).toHaveLength(1);
   await run(Promise.all(times(500, read)));
   expect(db.batches.length).toBeGreaterThan(1);
+});
+
+test('a slow member that cannot be cancelled is not cut off', async () => {
+  const { db, run, read, alone, go } = await queueing();
+  Object.assign(db.script, { member: ([id]) => (id === 1 ? 20_000 : 0), cancel: dbError('no') });
+  const calls = times(3, read);
+  go();
+  expect(await run(Promise.all(calls))).toEqual([0, 1, 2]);
+  expect(alone()).toEqual([]);
+});
+
+test('a lost link fails the members that it leaves in doubt, and repeats none', async () => {
+  const { db, run, read, alone, go, evictions } = await queueing();
+  const reason = dbError('gone', 'lost');
+  db.script.member = ([id]) => (id === 1 ? reason : 0);
+  const calls = times(3, read);
+  go();
+  expect(await run(Promise.allSettled(calls))).toMatchObject([{ value: 0 }, { reason }, { reason }]);
+  await run(read(3));
+  expect([alone(), evictions]).toEqual([[3], ['lost']]);
+});
+
+test('each member has its own settings, async context and query event', async () => {
+  const store = new AsyncLocalStorage();
+  const { pool, db, run, go } = await queueing({ settings: () => ({ tenant: store.getStore() }) });
+  const seen = [];
+  db.script.inCaller = () => seen.push(store.getStore());
+  pool.on('query', ({ rowCount }) => seen.push(`${store.getStore()}: ${rowCount}`));
+  const calls = ['a', 'b'].map((tenant) => store.run(tenant, () => pool.query(READ, [0])));
+  go();
+  const results = await run(Promise.all(calls));
+  expect(results.map(({ rows }) => rows[0].given)).toEqual([{ tenant: 'a' }, { tenant: 'b' }]);
+  expect([db.batches.length, seen.sort()]).toEqual([1, ['a', 'a: 1', 'b', 'b: 1']]);
+});
+
+test('queryTimeoutMs bounds the members of a batch that nothing can stop', async () => {
+  const { pool, db, run, read, go } = await queueing({ queryTimeoutMs: 500 });
+  Object.assign(db.script, { batch: HANG, losesCancel: () => true });
+  const calls = times(2, read);
+  go();
+  for (const { reason } of await run(Promise.allSettled(calls)))
+    expect(reason.code).toBe('POOL_QUERY_TIMEOUT');
+  await run(pool.acquire());
 });
 
 test('a busy event loop does not make a quick read look slow', async () => {
@@ -127,7 +160,7 @@ test('a busy event loop does not make a quick read look slow', async () => {
   expect(db.batches).toEqual([[1, 2, 3]]);
 });
 
-test('a slow batch puts its statement on probation', async () => {
+test('a slow batch puts its statement out of batches', async () => {
   const { db, run, read, go } = await queueing();
   db.script.batch = 90;
   const calls = times(2, read);
@@ -136,22 +169,9 @@ test('a slow batch puts its statement on probation', async () => {
   expect(db.batches).toEqual([[0, 1]]);
 });
 
-test.each([
-  ['stalls', HANG, 'batch-stalled'],
-  ['loses its link', dbError('gone', 'lost'), 'lost'],
-])('the members of a batch that %s are soon answered on another connection', async (_, step, reason) => {
-  const { clock, db, run, read, go, evictions } = await queueing();
-  db.script.batch = step;
-  const calls = times(3, read);
-  go();
-  expect(await run(Promise.all(calls))).toEqual([0, 1, 2]);
-  expect(clock.now()).toBeLessThan(500);
-  expect(evictions).toEqual([reason]);
-});
-
-test.each([false, true])('an abort or timeout touches no other member (batch fails: %s)', async (fails) => {
+test.each([false, true])('an abort or timeout touches no other member (skipped: %s)', async (fails) => {
   const { clock, db, run, read, alone, go } = await queueing();
-  Object.assign(db.script, { batch: 20, breaksBatch: () => fails });
+  db.script.batch = fails ? { ms: 20, error: dbError('cancelled') } : 20;
   const controller = new AbortController();
   const calls = [read(0), read(1, { signal: controller.signal }), read(2, { timeoutMs: 10 }), read(3)];
   const outcomes = Promise.allSettled(calls);

@@ -67,7 +67,7 @@ test.each([
   ['fails', { cancel: dbError('no') }, undefined],
   ['hangs', { cancel: DEAF }, undefined],
   ['has no effect', { losesCancel: () => true }, undefined],
-  ['is not supported', {}, (driver) => ({ ...driver, cancel: undefined })],
+  ['is not supported', {}, (driver) => ({ ...driver, queries: { ...driver.queries, cancel: undefined } })],
 ])('a cancel that %s costs the connection, and not the slot', async (_, script, adapt) => {
   const { pool, clock, run, failure, evictions } = setUp({ max: 1 }, { query, ...script }, { adapt });
   await failure(pool.query('select slow', [], { timeoutMs: 10 }));

@@ -68,7 +68,7 @@ test.each([wrongPassword, dbError('no such database', 'misconfigured')])(
 );
 
 test('refreshed credentials get one more try, and only one', async () => {
-  const adapt = (driver) => ({ ...driver, refreshesCredentials: true });
+  const adapt = (driver) => ({ ...driver, errors: { ...driver.errors, refreshesCredentials: true } });
   const cured = setUp({}, { connect: (nth) => (nth === 1 ? wrongPassword : 0) }, { adapt });
   await cured.run(cured.pool.acquire());
   const wrong = setUp({}, { connect: wrongPassword }, { adapt });

@@ -116,7 +116,7 @@ test.each([
 });
 
 test('isFatal can spare a connection that the driver would give up', async () => {
-  const adapt = (driver) => ({ ...driver, classify: () => 'lost' });
+  const adapt = (driver) => ({ ...driver, errors: { classify: () => 'lost' } });
   const { pool, failure } = setUp({ isFatal: () => false }, { query: dbError('failed') }, { adapt });
   await failure(pool.query('select 1'));
   expect(pool.stats()).toMatchObject({ idle: 1, evicted: 0 });

@@ -1,22 +1,13 @@
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { createDropIn, SetUpLog } from '../src/adapter/index.js';
-import { STOCK_HABITS } from '../src/policy.js';
-import { Classifier } from '../src/queries/classify.js';
+import { describe, expect, test } from 'vitest';
+import { createDropIn } from '../src/adapter/index.js';
 import { scriptedDriver } from './support/scripted-driver.js';
 import { dbError, HANG, setUp, times, track } from './support/set-up.js';
 
-const policy = {
-  ...STOCK_HABITS,
-  failFast: true,
-  fillsMinIdle: false,
-  standstillMs: 30_000,
-  setUpHook: "pool.on('connect')",
-};
 const dropInPool = (options?, script?) =>
-  setUp({ acquireTimeoutMs: Infinity, leakThresholdMs: Infinity, ...options }, script, { policy });
+  setUp({ leakThresholdMs: Infinity, ...options }, script, { dropIn: {} });
 const refused = dbError('ECONNREFUSED');
 
-describe('the policy', () => {
+describe('stock habits', () => {
   test.each([
     ['is moving', (pool, clock) => pool.use(() => clock.io(20_000))],
     ['waits on running statements', (pool) => pool.query('select 1')],
@@ -70,9 +61,9 @@ describe('the policy', () => {
     const { pool, run, warnings } = dropInPool();
     await run(pool.use((lease) => lease.query('set a').then(() => lease.query('select 1'))));
     expect(warnings).toEqual([]);
-    await run(pool.query('set a').then(() => pool.query('set b')));
+    for (const text of ['set a', 'set b']) await run(pool.use((lease) => lease.query(text)));
     expect(warnings).toEqual([
-      { code: 'POOL_SESSION_UNDONE', message: expect.stringContaining(policy.setUpHook) },
+      { code: 'POOL_SESSION_UNDONE', message: expect.stringContaining("pool.on('connect')") },
     ]);
   });
 });
@@ -102,57 +93,5 @@ describe('createDropIn', () => {
     const { pool } = create(mapped, own, { connect: refused });
     await expect(pool.acquire()).rejects.toMatchObject({ code, cause: refused });
     await pool.close();
-  });
-});
-
-describe('SetUpLog', () => {
-  const syntax = { dollarQuotes: true };
-  async function afterReset(texts) {
-    const log = new SetUpLog(syntax);
-    for (const text of texts) log.record({ text, ...new Classifier(syntax).classify(text) }, text);
-    const done = [];
-    await log.replay({ discard: () => done.push('replace') }, async (text) => done.push(text));
-    return done;
-  }
-
-  test('replays what a reset undoes', async () => {
-    const undone = [
-      "set a = 'x;y'",
-      'set a = 1; set b = 2;',
-      "set session sql_mode = (select replace(@@sql_mode, 'X', ''))",
-      "select pg_catalog.set_config('a.b', $1, false)",
-      'listen news',
-      'prepare find as select 1',
-      'create temp table scratch (a int)',
-      'insert into scratch values (1)',
-    ];
-    expect(await afterReset(undone)).toEqual(undone);
-  });
-
-  test.each([
-    'select 1',
-    'insert into logins values (1)',
-    'truncate cache',
-    'drop table if exists u; create table u (n int)',
-    'create extension if not exists vector',
-  ])('leaves out %s', async (text) => {
-    expect(await afterReset(['begin', text, 'commit', 'set a = 1'])).toEqual(['set a = 1']);
-  });
-
-  test.each([
-    [['set a = 1; insert into logins values (1)']],
-    [['select register()']],
-    [['call register()']],
-    [['set @id = register()']],
-    [['set global a = 1']],
-    [['insert logins(n) values (1)']],
-    [["with s as (insert into logins values (1) returning n) select set_config('a.b', n, false) from s"]],
-    [['create temp table scratch as select register()']],
-    [['create temp table scratch (n int)', 'create index on scratch (n)']],
-    [['begin', 'set a = 1', 'rollback']],
-  ])('repeats nothing after %j, and has the connection replaced', async (texts) => {
-    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
-    onTestFinished(() => warn.mockRestore());
-    expect(await afterReset(['set b = 2', ...texts])).toEqual(['replace']);
   });
 });

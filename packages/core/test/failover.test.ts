@@ -75,6 +75,20 @@ describe('several hosts', () => {
     expect(hosts.map((host) => host.committed)).toEqual([['insert a'], ['insert c']]);
   });
 
+  test.each([
+    ['replica', [1, 0]],
+    ['primary', [0, 1]],
+  ])("with role '%s', a recovered first host leaves %j open", async (role, open) => {
+    const readOnly = role === 'replica';
+    const { pool, clock, run, hosts } = cluster([{ connect: refused, readOnly }, { readOnly }], { role });
+    await run(pool.query('select 1'));
+    await clock.advance(12_000);
+    hosts[0].script.connect = 0;
+    await clock.advance(6000);
+    await run(pool.query('select 1'));
+    expect(hosts.map((host) => host.open().length)).toEqual(open);
+  });
+
   test('refuses what it cannot join', () => {
     const { driver } = scriptedDriver();
     for (const drivers of [
@@ -91,7 +105,14 @@ describe('several hosts', () => {
 
   test('has just the capabilities of its hosts', () => {
     const { driver } = scriptedDriver();
-    const methods = (object) => Object.keys(object).filter((key) => typeof object[key] === 'function');
+    const methods = (object) =>
+      Object.entries(object).flatMap(([key, member]) =>
+        typeof member === 'function'
+          ? key
+          : typeof member === 'object'
+            ? methods(member).map((name) => `${key}.${name}`)
+            : [],
+      );
     expect(methods(failover([driver])).sort()).toEqual(methods(driver).sort());
     expect(methods(failover([bare(driver)])).sort()).toEqual(['close', 'connect', 'validate']);
   });
@@ -102,8 +123,9 @@ describe('a primary that turns read-only', () => {
     ['pool.query', (pool) => pool.query('insert a')],
     ['a transaction', (pool) => pool.transaction((tx) => tx.query('insert a'))],
   ])('loses all of its connections after a write by %s', async (_, write) => {
-    const { pool, db, fill, failure, evictions } = setUp();
+    const { pool, db, run, fill, failure, evictions } = setUp();
     await fill(3);
+    await run(pool.query('insert first'));
     db.readOnly = true;
     expect(await failure(write(pool))).toMatchObject({ kind: 'read-only' });
     expect(evictions).toEqual(['read-only', 'read-only', 'read-only']);
@@ -127,9 +149,25 @@ describe('a primary that turns read-only', () => {
   });
 
   test('is not confused with a pool that points at a replica', async () => {
-    const { pool, db, failure, evictions } = setUp();
+    const { pool, clock, db, failure, evictions } = setUp();
     db.readOnly = true;
-    await failure(pool.query('insert a'));
+    while (clock.now() < 60_000) await failure(clock.io(200).then(() => pool.query('insert a')));
     expect(evictions).toEqual([]);
+    expect(db.count('connect')).toBeLessThan(20);
+    expect(db.open()).toHaveLength(1);
+  });
+
+  test('is left by a process that started on it, once the address has moved', async () => {
+    const { pool, clock, db, run, fill, failure } = setUp();
+    db.readOnly = true;
+    await fill(2);
+    await failure(pool.query('insert a'));
+    await clock.advance(1000);
+    for (const connection of db.connections) connection.readOnly = true;
+    db.readOnly = false;
+    await failure(pool.query('insert b'));
+    await clock.advance(10);
+    await run(pool.query('insert c'));
+    expect(db.committed).toEqual(['insert c']);
   });
 });

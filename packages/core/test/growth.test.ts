@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { HANG, setUp, times, track } from './support/set-up.js';
+import { dbError, HANG, setUp, times, track } from './support/set-up.js';
 
 async function burst(holdMs) {
   const { pool, clock, db, run } = setUp({ minIdle: 5, max: 50 }, { connect: 150 });
@@ -19,6 +19,17 @@ test('a burst of 50 callers holding 2 s is over in under 3.5 s', async () => {
   const { tookMs, opened } = await burst(2000);
   expect(tookMs).toBeLessThan(3500);
   expect(opened).toBeLessThanOrEqual(50);
+});
+
+test('a cold pool opens connections side by side', async () => {
+  const { pool, clock, run } = setUp({ max: 20 }, { connect: 300 });
+  await run(Promise.all(times(20, () => pool.acquire())));
+  expect(clock.now()).toBeLessThanOrEqual(350);
+});
+
+test('a server with too many connections is named as the reason', async () => {
+  const { pool, failure } = setUp({}, { connect: dbError('sorry', 'too-many-connections') });
+  expect(await failure(pool.acquire({ timeoutMs: 500 }))).toMatchObject({ reason: 'too-many-connections' });
 });
 
 test('a connect outlives the caller who gave up on it', async () => {

@@ -1,14 +1,43 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Classifier } from '../src/queries/classify.js';
-import { withoutValues } from '../src/queries/tokenize.js';
+import { hintsOf } from '../src/sql/hints.js';
+import { withoutValues } from '../src/sql/redact.js';
+import { isPlainRead } from '../src/sql/statement.js';
 
 const SYNTAX = {
-  postgres: { dollarQuotes: true, harmlessFunctions: ['now'], unbatchableFunctions: ['pg_notify'] },
-  mysql: { hashComments: true, doubleQuotedStrings: true, backtickIdentifiers: true },
-  tsql: { bracketIdentifiers: true, optionalSemicolons: true, unsafeWords: ['#', 'exec', 'use', 'declare'] },
+  postgres: {
+    dollarQuotes: true,
+    knownFunctions: ['now'],
+    sessionWords: {
+      set_config: 'setting',
+      pg_advisory_lock: 'lock',
+      pg_advisory_unlock: 'unlock',
+      temp: 'temporary',
+      currval: 'last-id',
+      nextval: 'next-id',
+    },
+  },
+  mysql: {
+    hashComments: true,
+    doubleQuotedStrings: true,
+    backslashEscapes: true,
+    backtickIdentifiers: true,
+    sessionVariables: true,
+    sessionWords: { get_lock: 'lock', last_insert_id: 'earlier-result', global: 'global' },
+  },
+  tsql: {
+    bracketIdentifiers: true,
+    statementStarts: ['exec', 'use', 'declare', 'begin', 'commit', 'create'],
+    sessionWords: {
+      '#': 'temporary',
+      sp_getapplock: 'lock',
+      scope_identity: 'last-id',
+      sp_set_session_context: 'setting',
+    },
+  },
 };
-const classify = (name, text) => new Classifier(SYNTAX[name]).classify(text);
+const hints = (name, text) => hintsOf(text, SYNTAX[name]);
+const shown = (name, text) => withoutValues(text, SYNTAX[name], 200);
 
 const doubled = (open, close) => (body) => open + body.replaceAll(close, close + close) + close;
 const oneLine = (start) => (body) => `${start}${body.replace(/[\r\n]/g, ' ')}\n`;
@@ -71,33 +100,37 @@ describe.each(Object.entries(LANGUAGES))('%s', (name, { quotes, escapes, comment
       .map((parts) => parts.join(''));
   };
 
-  test('no quoting, comment or letter case hides a change to the session', () => {
-    const value = written([...quotes, ...escapes], hostile);
+  test('no quoting, comment or letter case makes a change look like a plain read', () => {
+    // On MySQL a backslash before a quote escapes it.
+    const value = fc.oneof(
+      written(quotes, name === 'mysql' ? plain : hostile),
+      ...escapes.map((form) => hostile.map(form)),
+    );
     const statements = changes.map((change) =>
       spelled(`select ? , ? ${change}`, value, written(comments, hostile)),
     );
     const property = fc.property(fc.oneof(...statements), written(comments, hostile), (text, tail) => {
-      expect(classify(name, `${text} ${tail}`).harmless).toBe(false);
+      expect(isPlainRead(hints(name, `${text} ${tail}`))).toBe(false);
     });
     fc.assert(property, runs);
   });
 
-  test('what stands in quotes and comments, and letter case, change no verdict', () => {
+  test('what stands in quotes and comments, and letter case, change no hint', () => {
     const cases = [
-      ['select ? , count ( * ) from t where a in ( ? ) ;', 'read', true],
-      ['select ? from t for update', 'write', true],
-      ['insert into t ( a ) values ( ? )', 'write', true],
-      ['update t set a = ?', 'write', true],
-      ['begin transaction', 'begin', true],
-      ['set a = ?', 'session', false],
-    ].map(([statement, kind, harmless]) =>
+      ['select ? , count ( * ) from t where a in ( ? ) ;', 'read', false],
+      ['select ? from t for update', 'write', false],
+      ['insert into t ( a ) values ( ? )', 'write', false],
+      ['update t set a = ?', 'write', false],
+      ['begin transaction', 'begin', false],
+      ['set a = ?', 'session', true],
+    ].map(([statement, kind, changesSession]) =>
       fc.tuple(
         spelled(statement, written(quotes, plain), written(comments, plain)),
-        fc.constant({ kind, harmless }),
+        fc.constant({ kind, changesSession }),
       ),
     );
     const property = fc.property(fc.oneof(...cases), ([text, traits]) => {
-      expect(classify(name, text)).toMatchObject(traits);
+      expect(hints(name, text)).toMatchObject(traits);
     });
     fc.assert(property, runs);
   });
@@ -110,87 +143,110 @@ describe.each(Object.entries(LANGUAGES))('%s', (name, { quotes, escapes, comment
     ];
     const statement = spelled('select ? , ?', written(strings, secret), written(comments, secret));
     fc.assert(
-      fc.property(statement, (text) => !withoutValues(text, SYNTAX[name]).includes('hunter2')),
+      fc.property(statement, (text) => !shown(name, text).includes('hunter2')),
       runs,
     );
   });
 });
 
 test.each([
-  ['postgres', ''],
-  ['postgres', 'create temp table t (a int)'],
-  ['postgres', 'do $$ begin perform 1; end $$'],
-  ['postgres', 'declare c cursor with hold for select 1'],
-  ['postgres', 'explain analyze select f()'],
-  ['postgres', "prepare transaction 'a'"],
-  ['postgres', 'commit and chain'],
-  ['postgres', 'begin; set role a'],
-  ['postgres', 'select pg_advisory_lock(1)'],
-  ['postgres', `select "set_config"('a', 'b', false)`],
-  ['postgres', 'select "app".count(1)'],
-  ['postgres', 'select 1 from f() as t(a)'],
-  ['postgres', 'with a as (select f()) select 1'],
-  ['postgres', 'insert into t select f()'],
-  ['postgres', 'insert into t values (1) on conflict (a) do update set a = f(1)'],
-  ['postgres', 'select count(*) filter (where f(a)) over (order by a) from t'],
-  ['postgres', 'select 1 /* /* */ -- */ ; set role a'],
-  ['postgres', "select 1 /* /* */ ' */ ; set role a; --'"],
-  ['postgres', 'select 1 -- \r; set role a'],
-  ['postgres', "select '\\'; set role a; --'"],
-  ['postgres', "select E'\\''; set role a; --'"],
-  ['postgres', 'select 1 as a$$; set role a; select 1 as b$$'],
-  ['postgres', "select @$q$'$q$; set role a; --'"],
-  ['postgres', 'select 1 # f(2)'],
-  ['postgres', 'select a[f(1)]'],
-  ['postgres', 'select 1 as é, ñ(1)'],
-  ['mysql', 'select 1--@a:=1'],
-  ['mysql', 'select 1 /*M!100000 , @a := 1 */'],
-  ['mysql', 'select /*+ set_var(sql_mode = "") */ 1'],
-  ['mysql', 'select 1abs(1)'],
-  ['mysql', 'select `f`(1)'],
-  ['mysql', 'select $$, f(1), $$'],
-  ['mysql', 'select next value for s'],
-  ['mysql', 'lock tables t write'],
-  ['mysql', 'begin not atomic set @a = 1; end'],
-  ['tsql', 'update t set a = 1 set nocount on'],
-  ['tsql', 'select 1set nocount on'],
-  ['tsql', 'select 1eset nocount on'],
-  ['tsql', 'select 1\u00a0set nocount on'],
-  ['tsql', "select [a]]'] set nocount on --'"],
-  ['tsql', 'begin tran set nocount on'],
-  ['tsql', 'save tran a use other'],
-  ['tsql', 'select * from #t'],
-])('%s: %j is not harmless', (name, text) => {
-  expect(classify(name, text)).toMatchObject({ harmless: false, kind: expect.not.stringMatching('read') });
-});
-
-test.each([
   ['postgres', 'select now(), coalesce(a, $1)::numeric(10, 2) from t where exists (select 1)', 'read'],
   ['postgres', 'with recursive a(n) as (values (1)) select sum(n) over (order by n) from a', 'read'],
-  ['postgres', '(select 1) union (select 2)', 'read'],
-  ['postgres', 'select "update", updated_at from t', 'read'],
+  ['postgres', '(select 1) union (select 2);', 'read'],
+  ['postgres', 'select "update", updated_at, currval, temp from t', 'read'],
   ['postgres', 'with a as (delete from t returning *) select * from a', 'write'],
+  ['postgres', 'with a as (select 1) insert into t select * from a', 'write'],
   ['postgres', 'select * from t for key share', 'write'],
-  ['postgres', "select pg_notify('a', 'b')", 'write'],
   ['postgres', 'insert into app.t (a) values ($1) on conflict (a) do update set a = 2', 'write'],
   ['postgres', 'start transaction isolation level serializable, read only', 'begin'],
   ['postgres', 'rollback to savepoint a', 'savepoint'],
-  ['postgres', 'ROLLBACK;', 'end'],
+  ['postgres', 'ROLLBACK;', 'rollback'],
+  ['postgres', 'end', 'commit'],
+  ['postgres', 'set local a = 1', 'local'],
   ['postgres', 'select 1; select 2', 'other'],
-  ['mysql', 'select * from t lock in share mode', 'write'],
-  ['mysql', 'insert ignore into `t` (a) values (?)', 'write'],
-  ['mysql', 'replace into t (a) values (?)', 'write'],
+  ['postgres', 'commit and chain', 'other'],
+  ['postgres', '', 'other'],
+  ['mysql', "insert ignore into `t` (a) values ('it\\'s')", 'write'],
+  ['mysql', 'set global max_connections = 5', 'other'],
+  ['mysql', "grant all on a.* to 'app'@'%'", 'other'],
   ['tsql', 'select top (5) [set] from t where a = @p1', 'read'],
-])('%s: %j is a harmless %s', (name, text, kind) => {
-  expect(classify(name, text)).toMatchObject({ kind, harmless: true });
+  ['tsql', 'update t set a = 1', 'write'],
+  ['tsql', 'set @out = @n * 2', 'other'],
+])('%s: %j is a %s that shows nothing more', (name, text, kind) => {
+  expect(hints(name, text)).toMatchObject({
+    kind,
+    callsUnknown: false,
+    changesSession: false,
+    readsSession: false,
+  });
 });
 
-test.each(['set global max_connections = 5', "set password = 'a'", 'set statement a = 1 for select 1'])(
-  '%j does more than change the session, so pool.query may run it',
+test.each([
+  ['postgres', 'select pg_catalog.pg_advisory_lock(1)', 'lock'],
+  ['postgres', 'select pg_advisory_lock(1); select 1', 'lock'],
+  ['postgres', 'select pg_advisory_lock(1); delete from t; select pg_advisory_unlock(1)', undefined],
+  ['postgres', `select "set_config"('a', lower('b'), false)`, 'setting'],
+  ['postgres', "select set_config('a', lower('b'), true)", undefined],
+  ['postgres', "select set_config('search_path', '', false); create table a.t (n int)", undefined],
+  ['postgres', 'create temp table t (a int)', 'temporary table'],
+  ['postgres', 'select 1 into temp t', 'temporary table'],
+  ['postgres', 'create temp table t (a int) on commit drop', undefined],
+  ['postgres', 'create table temp (a int)', undefined],
+  ['postgres', 'insert into temp values (1)', undefined],
+  ['postgres', "select currval('s')", 'earlier result'],
+  ['postgres', "select nextval('s'), currval('s')", undefined],
+  ['postgres', "insert into t (id, path) values (default, currval('s'))", undefined],
+  ['postgres', "create view v as select currval('s'), pg_advisory_lock(1)", undefined],
+  ['mysql', 'insert into child values (LAST_INSERT_ID ( ))', 'earlier result'],
+  ['mysql', 'update seq set id = last_insert_id(id + 1)', undefined],
+  ['mysql', 'insert into t values (1); select last_insert_id()', undefined],
+  ['mysql', "/*!50000 select get_lock('a', 1) */", 'lock'],
+  ['tsql', 'select scope_identity()', 'earlier result'],
+  ['tsql', 'insert t values (1) select scope_identity()', undefined],
+  ['tsql', "exec sp_getapplock 'a', 'Exclusive', 'Session'", 'lock'],
+  ['tsql', "begin tran exec sp_getapplock 'a', 'Exclusive' delete t commit", undefined],
+  ['tsql', "exec sp_set_session_context 'a', 1", 'setting'],
+  ['tsql', "exec sp_set_session_context 'a', 1 select 1", undefined],
+  ['tsql', "create trigger t on x after insert as begin tran; exec sp_getapplock 'a'", undefined],
+  ['tsql', 'create table #t (a int)', 'temporary table'],
+  ['tsql', 'create table #t (a int) insert #t values (1) select * from #t', undefined],
+  ['tsql', 'select a into #t from u select * from #t', undefined],
+])('%s: %j needs other calls for: %s', (name, text, need) => {
+  expect(hints(name, text).needsSession).toBe(need);
+});
+
+test.each([
+  ['set @a = 1, @b = @c', ['a', 'b'], ['c']],
+  ['select @n := @n + 1 from t', ['n'], []],
+  ['select 1, 2 into @a, @B from t where x = @c', ['a', 'b'], ['c']],
+  ['call total(@n)', ['n'], []],
+  ['select @@version', [], []],
+])('%j assigns %j and reads %j', (text, variablesSet, variablesRead) => {
+  expect(hints('mysql', text)).toMatchObject({ variablesSet, variablesRead });
+});
+
+test.each([
+  ['postgres', 'begin; insert into t values (1)', true],
+  ['postgres', 'begin; insert into t values (1); commit', false],
+  ['postgres', 'commit and chain', true],
+  ['postgres', 'select case when a then 1 end', undefined],
+  ['tsql', 'if 1 = 1 begin select 1; end', undefined],
+])('%s: after %j a transaction is open: %s', (name, text, open) => {
+  expect(hints(name, text).leavesTransaction).toBe(open);
+});
+
+test.each(["select '\\'; set role a; --'", 'select 1 /* /* */ */', "select 'open"])(
+  '%j can be read in two ways, and may do anything',
   (text) => {
-    expect(classify('mysql', text)).toMatchObject({ kind: 'other', harmless: false });
+    expect(hints('postgres', text)).toMatchObject({ kind: 'other', single: false, changesSession: true });
   },
 );
+
+test('a huge text is read to its end only if it names an earlier result', () => {
+  const text = `insert into t values ${'(1, 2), '.repeat(200_000)}`;
+  expect(hints('mysql', `${text} (1, 2)`)).toMatchObject({ kind: 'other', changesSession: true });
+  expect(hints('mysql', `${text} (1, last_insert_id())`).needsSession).toBe('earlier result');
+});
 
 // A scan that is quadratic takes hours on these, and one that recurses overflows.
 test.each([
@@ -206,8 +262,8 @@ test.each([
   ['mysql', '', '1234567,', '1'],
   ['mysql', '', ';  ', ''],
   ['tsql', '[', ']]', ']'],
-])('%s: megabytes of %j%j are scanned to the end', (name, start, piece, end) => {
-  const text = `select ${start}${piece.repeat(2_000_000 / piece.length)}${end}`;
-  expect(classify(name, `${text}; set role a`).harmless).toBe(false);
-  expect(withoutValues(text, SYNTAX[name]).length).toBeLessThan(500);
+])('%s: a megabyte of %j%j is scanned to the end', (name, start, piece, end) => {
+  const text = `select ${start}${piece.repeat(900_000 / piece.length)}${end}`;
+  expect(hints(name, `${text}; set role a`).changesSession).toBe(true);
+  expect(shown(name, text).length).toBeLessThan(500);
 });

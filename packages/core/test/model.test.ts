@@ -13,7 +13,8 @@ const scripts = fc.record({
   validate: faults('hang', 'deaf', 'fail'),
   close: faults('deaf', 'fail'),
   query: faults('hang', 'fail', 'lost', 'deadlock'),
-  batch: faults('hang', 'fail', 'lost'),
+  batch: faults('hang', 'lost'),
+  member: faults('hang', 'fail', 'lost'),
   reset: faults('hang', 'deaf', 'fail'),
   cancel: faults('deaf', 'fail'),
 });
@@ -32,6 +33,8 @@ const options = fc.record({
   ...live,
   sessionReset: fc.constantFrom('auto', 'auto', 'always'),
   setUp: fc.boolean(),
+  pipelined: fc.boolean(),
+  budget: fc.option(max, { nil: undefined, freq: 2 }),
   warm: fc.boolean(),
 });
 
@@ -44,11 +47,14 @@ const steps = fc.array(
     step(6, 'release', pick),
     step(2, 'evict', pick),
     step(3, 'abort', pick),
-    step(3, 'leaseQuery', pick, fc.constantFrom('select 1', 'set tenant', 'begin')),
-    step(4, 'use', fc.constantFrom('set tenant', 'begin'), fc.boolean()),
+    step(3, 'leaseQuery', pick, fc.constantFrom('select 1', 'set tenant', 'select * from hidden', 'begin')),
+    step(4, 'use', fc.constantFrom('set tenant', 'select * from hidden', 'begin'), fc.boolean()),
+    step(3, 'look', fc.constantFrom('select 1', 'select * from hidden'), fc.constantFrom('normal', 'low')),
+    step(2, 'stream', pick, timeoutMs),
     step(4, 'reads', fc.integer({ min: 1, max: 6 }), timeoutMs),
     step(2, 'write', timeoutMs),
     step(3, 'transaction', timeoutMs, fc.boolean(), fc.constantFrom(2, 20)),
+    step(3, 'plainTransactions', fc.integer({ min: 2, max: 6 })),
     step(2, 'kill', pick),
     step(2, 'configure', fc.record(live, { requiredKeys: [] })),
     step(1, 'suspend'),
@@ -84,7 +90,9 @@ test('whatever happens, the pool keeps its promises', { timeout: 30_000 + numRun
       expect([...world.pending], 'callers left unsettled').toEqual([]);
 
       if (!world.closing) {
-        const everySlot = Array.from({ length: world.max }, () => pool.acquire({ timeoutMs: 20_000 }));
+        const everySlot = Array.from({ length: Math.min(world.max, settings.budget ?? Infinity) }, () =>
+          pool.acquire({ timeoutMs: 20_000 }),
+        );
         for (const lease of await clock.run(Promise.all(everySlot))) lease.release();
       }
       await clock.run(pool.close());
@@ -99,6 +107,7 @@ test('whatever happens, the pool keeps its promises', { timeout: 30_000 + numRun
         connecting: 0,
         closing: 0,
       });
+      expect(pool.stats().budget?.used ?? 0).toBe(0);
       expect(clock.keepsProcessAlive).toBe(false);
       for (const { texts, possible } of world.writes)
         expect(possible, `${texts[0]} took effect`).toContain(

@@ -22,12 +22,20 @@ test('stats lists the leases on request, oldest first', async () => {
   const { pool, clock, run } = setUp();
   await run(pool.acquire({ longLived: true }));
   await clock.advance(30);
-  await run((await run(pool.acquire())).query('select 42 -- note'));
+  const lease = await run(pool.acquire());
+  await run(lease.query('begin').then(() => lease.query('select 42 -- note')));
   await clock.advance(10);
   expect(pool.stats().leases).toBeUndefined();
   expect(pool.stats({ leases: true }).leases).toEqual([
-    { connectionId: 1, ageMs: 40, longLived: true },
-    { connectionId: 2, ageMs: 10, longLived: false, lastStatement: 'select ?' },
+    { connectionId: 1, serverId: 101, inTransaction: false, ageMs: 40, longLived: true },
+    {
+      connectionId: 2,
+      serverId: 102,
+      inTransaction: true,
+      ageMs: 10,
+      longLived: false,
+      lastStatement: 'select ?',
+    },
   ]);
 });
 

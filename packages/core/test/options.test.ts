@@ -25,6 +25,8 @@ test('the defaults are the documented ones', () => {
     minIdle: 0,
     acquireTimeoutMs: 30_000,
     connectTimeoutMs: 10_000,
+    queryTimeoutMs: Infinity,
+    pooler: 'auto',
     validationTimeoutMs: 5000,
     aliveBypassWindowMs: 500,
     idleTimeoutMs: 600_000,

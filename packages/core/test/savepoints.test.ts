@@ -29,6 +29,28 @@ test("is a savepoint through the lease too, and inside the borrower's own BEGIN"
   expect(db.count('savepoint pool_savepoint_2') + db.count('savepoint pool_savepoint_1')).toBe(2);
 });
 
+test('a transaction that starts on a lease beside another waits, and commits by itself', async () => {
+  const { pool, clock, db, run } = setUp();
+  const lease = await run(pool.acquire());
+  const first = lease.transaction(async (tx) => {
+    await tx.query('insert a').then(() => clock.io(100));
+    throw new Error('mine');
+  });
+  const second = clock.io(30).then(() => lease.transaction((tx) => tx.query('insert b')));
+  expect(await run(Promise.allSettled([first, second]))).toMatchObject([
+    { status: 'rejected' },
+    { status: 'fulfilled' },
+  ]);
+  expect(db.committed).toEqual(['insert b']);
+});
+
+test('two transactions on a lease that wait for each other fail, and do not hang', async () => {
+  const { pool, clock, run, failure } = setUp();
+  const lease = await run(pool.acquire());
+  const beside = clock.io(30).then(() => lease.transaction(ignore));
+  expect(await failure(lease.transaction(() => beside))).toMatchObject({ code: 'POOL_TRANSACTION_MISUSE' });
+});
+
 test.each([{ isolation: 'serializable' }, { readOnly: true }, { retries: 1 }])(
   'refuses %j',
   async (options) => {

@@ -13,7 +13,8 @@ test.each([
   ['auto', 'select 1', []],
   ['auto', 'insert into t values (1)', []],
   ['auto', 'set role admin', ['reset']],
-  ['auto', "select set_config('a', 'b', false)", ['reset']],
+  ['auto', 'select * from hidden', ['reset']],
+  ['auto', 'set transaction read only', ['reset']],
   ['auto', 'call anything()', ['reset']],
   ['always', 'select 1', ['reset']],
   ['never', 'set role admin', []],
@@ -90,9 +91,38 @@ describe('pool.query', () => {
 
   test('tells the driver when a reset follows', async () => {
     const { pool, db, run } = setUp();
-    await run(pool.query('select 1').then(() => pool.query('select f()')));
+    await run(pool.query('select 1'));
     await run(pool.use((lease) => lease.query('select f()')));
-    expect(db.requests.map((request) => request.resetFollows)).toEqual([false, true, false]);
+    expect(db.requests.map((request) => request.resetFollows)).toEqual([true, false]);
+  });
+
+  const sessionWords = {
+    take_lock: 'lock',
+    set_config: 'setting',
+    temp: 'temporary',
+    last_id: 'earlier-result',
+  };
+  const dialect = { syntax: { sessionWords, sessionVariables: true } };
+  test.each([
+    'select take_lock(1)',
+    "select set_config('a', 'b', false)",
+    'create temp table t (a int)',
+    'insert into t values (last_id())',
+    'set a = 1',
+  ])("refuses %j unsent, but for under sessionReset 'never'", async (text) => {
+    const { pool, db, failure } = setUp({}, { dialect });
+    expect(await failure(pool.query(text))).toMatchObject({ code: 'POOL_SESSION_STATEMENT' });
+    expect(db.log).toEqual([]);
+    const stock = setUp({ sessionReset: 'never' }, { dialect });
+    await stock.run(stock.pool.query(text));
+    expect(stock.db.log).toEqual(['connect', text]);
+  });
+
+  test('refuses to read a variable that an earlier call assigned, unless it is a setting', async () => {
+    const { pool, run, failure } = setUp({}, { dialect });
+    await run(pool.query('select @n').then(() => pool.query('call total(@n)')));
+    expect((await failure(pool.query('select @n'))).message).toContain('@n of an earlier call');
+    await run(pool.query('select @n', [], { settings: { n: 1 } }));
   });
 });
 
@@ -112,7 +142,7 @@ describe('a release with work still running', () => {
       'a write in a transaction',
       (lease) => lease.query('begin').then(() => void track(lease.query('insert a'))),
     ],
-    ['a stream', (lease, raw) => void (lease.connection && (raw.streaming = true))],
+    ['a stream', (lease, raw) => (raw.streaming = lease.connection.borrow.announceStream('select 1'))],
   ])('ends %s and closes the connection', async (_, work) => {
     const { db, evictions } = await afterBorrow(
       work,
@@ -122,6 +152,105 @@ describe('a release with work still running', () => {
     expect(evictions).toEqual(['released-busy']);
     expect(db.log.slice(-2)).toEqual(['cancel', 'destroy']);
   });
+});
+
+describe('a reset in the background', () => {
+  test('follows every borrow that ran anything, and nobody waits for it', async () => {
+    const { pool, clock, db, run, fill } = setUp({ max: 1 }, { pipelined: true, reset: 50 });
+    await fill(1);
+    const startedAt = clock.now();
+    await run(pool.query('select * from hidden'));
+    const lease = await run(pool.acquire());
+    expect(clock.now()).toBe(startedAt);
+    expect((await run(lease.query('select 1'))).rows[0].settings).toEqual([]);
+    lease.release();
+    await run(pool.use(() => {}));
+    await clock.advance(100);
+    expect(db.count('reset')).toBe(2);
+  });
+
+  test('keeps the set-up without running it again', async () => {
+    const { pool, db, run } = setUp(
+      { onConnect: (session) => session.query('set zone') },
+      { pipelined: true },
+    );
+    await run(pool.query('select * from hidden'));
+    expect((await run(pool.query('select 1'))).rows[0].settings).toEqual(['set zone']);
+    expect(db.count('set zone')).toBe(1);
+  });
+
+  test('costs the connection if it fails', async () => {
+    const { pool, clock, run, evictions } = setUp(
+      {},
+      { pipelined: true, reset: { ms: 5, error: dbError('no') } },
+    );
+    await run(pool.query('select 1'));
+    await clock.advance(10);
+    expect(evictions).toEqual(['reset-failed']);
+  });
+});
+
+test.each([false, true])(
+  'a driver with no status leaks no transaction (stray ROLLBACK fails: %s)',
+  async (fails) => {
+    const adapt = (driver) => ({ ...driver, status: undefined, session: undefined });
+    const { pool, db, run, failure, evictions } = setUp(
+      { max: 1 },
+      { refusesStrayRollback: fails },
+      { adapt },
+    );
+    await run(pool.use((lease) => lease.query('begin; insert a')));
+    expect(await failure(pool.query('begin; insert b'))).toMatchObject({ code: 'POOL_SESSION_STATEMENT' });
+    await run(pool.query('insert c').then(() => pool.query('insert d')));
+    expect([db.committed, evictions]).toEqual([['insert c', 'insert d'], []]);
+  },
+);
+
+describe('behind a transaction pooler', () => {
+  test('a change to the session is refused unsent, and a local one is not', async () => {
+    const { pool, db, run, failure } = setUp();
+    db.shared = true;
+    for (const change of [(lease) => lease.query('set a = 1'), (lease) => lease.connection.query('listen a')])
+      expect((await failure(pool.use(change))).message).toMatch(/transaction pooler.*settings option/);
+    await run(pool.transaction((tx) => tx.query('set local a = 1')));
+    expect(db.requests).toHaveLength(3);
+  });
+
+  test('a drop-in warns once', async () => {
+    const { pool, db, run, warnings } = setUp({}, {}, { dropIn: {} });
+    db.shared = true;
+    await run(pool.use((lease) => Promise.all(['set a = 1'].map((text) => lease.connection.query(text)))));
+    await run(pool.use((lease) => lease.connection.query('set b = 1')));
+    expect(warnings.filter(({ code }) => code === 'POOL_SHARED_SESSION')).toHaveLength(1);
+  });
+});
+
+describe('a slot always comes back', () => {
+  test.each(['insert a', 'commit', 'select 1'])('at once from evict(), with %j pending', async (text) => {
+    const { pool, clock, run } = setUp({ max: 1 }, { query: DEAF });
+    const lease = await run(pool.acquire());
+    track(lease.query(text));
+    lease.evict();
+    await run(pool.acquire());
+    expect(clock.now()).toBe(0);
+  });
+
+  test.each([undefined, {}])(
+    "soon from a release after the driver's own timeout (drop-in: %j)",
+    async (dropIn) => {
+      const { pool, clock, db, run, failure } = setUp(
+        { max: 1 },
+        { query: dbError('timed out') },
+        { dropIn },
+      );
+      const lease = await run(pool.acquire());
+      await failure(lease.connection.query('insert a'));
+      db.connections[0].timedOut = new Promise(() => {});
+      lease.release();
+      await run(pool.close());
+      expect(clock.now()).toBe(5000);
+    },
+  );
 });
 
 describe('onConnect', () => {

@@ -18,7 +18,7 @@ describe('sql', () => {
 
   test('numbers the values of nested, joined and reused fragments in order', () => {
     const where = sql.join([sql`a = ${1}`, sql`b in (${sql.join([2, 3])})`], sql` and `);
-    expect(compiler.compile(sql`${0} where ${where} or ${where}${sql``}${sql.join([])}`)).toEqual({
+    expect(compiler.compile(sql`${0} where ${where} or ${where}${sql``}`)).toEqual({
       text: '$1 where a = $2 and b in ($3, $4) or a = $5 and b in ($6, $7)',
       values: [0, 1, 2, 3, 1, 2, 3],
     });
@@ -27,6 +27,25 @@ describe('sql', () => {
   test('one template can take a value now and a fragment later', () => {
     const texts = [1, sql`now()`, 2].map((value) => compiler.compile(sql`select ${value}`).text);
     expect(texts).toEqual(['select $1', 'select now()', 'select $1']);
+  });
+
+  test('values gives the columns and rows, whatever the order of the keys', () => {
+    const rows = [
+      { a: 1, 'b"': sql`default` },
+      { 'b"': sql.json([1]), a: null },
+    ];
+    expect(compiler.compile(sql`insert into t ${sql.values(rows)}`)).toEqual({
+      text: 'insert into t ("a", "b""") values ($1, default), ($2, $3)',
+      values: [1, null, '[1]'],
+    });
+  });
+
+  test.each([
+    [{ a: 1 }, 'index 1 lacks "b"'],
+    [{ a: 1, c: 3 }, 'index 1 lacks "b"'],
+    [{ a: 1, b: 2, c: 3 }, 'index 1 adds "c"'],
+  ])('values names what differs in %j', (row, message) => {
+    expect(() => sql.values([{ a: 1, b: 2 }, row])).toThrow(message);
   });
 
   test('quotes identifiers', () => {
@@ -49,6 +68,13 @@ describe('sql', () => {
     () => sql.identifier('a\0'),
     () => sql.identifier(['a']),
     () => sql.join('ab'),
+    () => sql.join([]),
+    () => sql.values([]),
+    () => sql.values([{}]),
+    () => sql.values([[1]]),
+    () => sql.values({ a: 1 }),
+    () => sql.json(undefined),
+    () => sql.json(1n),
     () => sql.join([1, 2], ' or '),
     () => compiler.compile(sql`select '\user'`),
   ])('refuses %s', (misuse) => {
@@ -85,7 +111,7 @@ describe('query', () => {
     [{}, ['select 1'], false],
     [{ statementCache: false }, ['select 1', 'select 1'], false],
     [{}, ['select 1', 'set search_path = a', 'select 1'], false],
-    [{}, ["select 'now'::date", "select 'now'::date"], false],
+    [{}, ['select 1; select 2', 'select 1; select 2'], false],
     [{}, ['vacuum', 'vacuum'], false],
   ])('with %j, the last of %j is prepared: %s', async (options, texts, prepare) => {
     const { pool, db, run } = setUp(options);
@@ -93,12 +119,29 @@ describe('query', () => {
     expect(db.requests.at(-1).prepare).toBe(prepare);
   });
 
+  test('compile shows what would be sent, and too many values are refused unsent', async () => {
+    const { pool, db, failure } = setUp({}, { dialect: { maxValues: 2 } });
+    expect(pool.compile(sql`select ${1}`)).toEqual({ text: 'select ?', values: [1] });
+    expect((await failure(pool.query(sql`select ${sql.join([1, 2, 3])}`))).message).toMatch(
+      /at most 2 .* has 3/,
+    );
+    expect(db.log).toEqual([]);
+  });
+
+  test('long texts push out remembered ones sooner than short texts do', async () => {
+    const { pool, run } = setUp();
+    const { borrow } = (await run(pool.acquire())).connection;
+    const first = borrow.announce('select first').statement;
+    for (let at = 0; at < 100; at++) borrow.announce(`select ${at} -- ${'x'.repeat(40_000)}`);
+    expect(borrow.announce('select first').statement).not.toBe(first);
+  });
+
   test('remembers a hot statement, and forgets those that never repeat', async () => {
     const { pool, run } = setUp();
     const { borrow } = (await run(pool.acquire())).connection;
     const lookUp = (text) => borrow.announce(text).statement;
     const [hot, cold] = [lookUp('select hot'), lookUp('select cold')];
-    for (let at = 0; at < 5000; at++) lookUp(at % 100 === 0 ? 'select hot' : `select ${at}`);
+    for (let at = 0; at < 10_000; at++) lookUp(at % 100 === 0 ? 'select hot' : `select ${at}`);
     expect(lookUp('select hot')).toBe(hot);
     expect(lookUp('select cold')).not.toBe(cold);
   });

@@ -1,7 +1,8 @@
 import type { BatchReport, QueryResult } from '../driver.js';
 import type { Waiter } from '../pool/waiter.js';
+import type { Borrower } from '../session/borrower.js';
 import type { Request } from '../session/request.js';
-import type { Borrower, Session } from '../session/session.js';
+import type { Session } from '../session/session.js';
 
 /** Reads that have left together, as the borrower of one connection. */
 export class Batch implements Borrower, BatchReport {

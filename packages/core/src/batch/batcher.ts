@@ -4,7 +4,7 @@ import type { ConnectionPool } from '../pool/connection-pool.js';
 import type { Entry } from '../pool/entry.js';
 import type { Waiter } from '../pool/waiter.js';
 import { Request } from '../session/request.js';
-import type { Session } from '../session/session.js';
+import { Session } from '../session/session.js';
 import { detached } from '../time/context.js';
 import { sleep } from '../time/deadline.js';
 import { Batch } from './batch.js';
@@ -43,7 +43,7 @@ export class Batcher {
     const members = this.#gather(entry);
     if (members.length < 2) return false;
 
-    const session = entry.session as Session;
+    const session = Session.of(entry);
     const sentAt = events.wantsQueries ? clock.now() : undefined;
     const requests = members.map((member) => {
       const request = member.purpose as Request;

@@ -49,9 +49,9 @@ class Slots {
   used = 0;
   /** Slots whose connections are closing. */
   returning = 0;
-  /** Pools that wait for a slot, in order of arrival. Those that have no connection at all go first. */
-  readonly without = new Set<BudgetShare>();
-  readonly short = new Set<BudgetShare>();
+  /** Pools that wait for a slot, by how many they hold and then in order of arrival. */
+  readonly #queues: Set<BudgetShare>[] = [];
+  readonly #queueOf = new Map<BudgetShare, Set<BudgetShare>>();
   /** Longest idle first. */
   readonly idle = new Map<Entry, BudgetShare>();
   /** The pool that is being offered a free slot. */
@@ -64,15 +64,37 @@ class Slots {
   }
 
   get waiting(): number {
-    return this.without.size + this.short.size;
+    return this.#queueOf.size;
+  }
+
+  /** How many pools wait that hold no more slots than this. */
+  waitingWithAtMost(held: number): number {
+    return this.#queues.slice(0, held + 1).reduce((sum, queue) => sum + queue.size, 0);
+  }
+
+  isWaiting(share: BudgetShare): boolean {
+    return this.#queueOf.has(share);
+  }
+
+  wait(share: BudgetShare): void {
+    while (this.#queues.length <= share.held) this.#queues.push(new Set());
+    const queue = this.#queues[share.held] as Set<BudgetShare>;
+    if (this.#queueOf.get(share) !== queue) this.stopWaiting(share);
+    this.#queueOf.set(share, queue.add(share));
+  }
+
+  stopWaiting(share: BudgetShare): void {
+    this.#queueOf.get(share)?.delete(share);
+    this.#queueOf.delete(share);
   }
 
   /** The pool whose turn it is. */
   first(): BudgetShare | undefined {
-    for (const queue of [this.without, this.short]) {
+    if (this.#queueOf.size === 0) return undefined;
+    for (const queue of this.#queues) {
       for (const share of queue) {
         if (share.member.isShort()) return share;
-        queue.delete(share);
+        this.stopWaiting(share);
       }
     }
     return undefined;
@@ -104,7 +126,7 @@ export class BudgetShare implements IdleWatcher {
   }
 
   get isWaiting(): boolean {
-    return this.#slots.without.has(this) || this.#slots.short.has(this);
+    return this.#slots.isWaiting(this);
   }
 
   /** Takes a slot for a connect. If there is none and callers wait, it queues for one and has one freed. */
@@ -117,8 +139,7 @@ export class BudgetShare implements IdleWatcher {
       return true;
     }
     if (!this.member.isShort()) return false;
-    (this.held === 0 ? slots.short : slots.without).delete(this);
-    (this.held === 0 ? slots.without : slots.short).add(this);
+    slots.wait(this);
     if (slots.returning < this.#claims()) this.#freeIdleSlot();
     return false;
   }
@@ -126,6 +147,7 @@ export class BudgetShare implements IdleWatcher {
   /** A connection has started to close, or its connect has failed. `returned` follows. */
   returning(): void {
     this.held--;
+    if (this.isWaiting) this.#slots.wait(this);
     this.#slots.returning++;
   }
 
@@ -136,8 +158,7 @@ export class BudgetShare implements IdleWatcher {
   }
 
   stopWaiting(): void {
-    this.#slots.without.delete(this);
-    this.#slots.short.delete(this);
+    this.#slots.stopWaiting(this);
   }
 
   /** Whether a connection that has come free should be closed, to give a needier pool its slot. */
@@ -169,7 +190,7 @@ export class BudgetShare implements IdleWatcher {
 
   /** How many waiting pools have a claim as good as this one's. */
   #claims(): number {
-    return this.held === 0 ? this.#slots.without.size : this.#slots.waiting;
+    return this.#slots.waitingWithAtMost(this.held);
   }
 
   #freeIdleSlot(): void {

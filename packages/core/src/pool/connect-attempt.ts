@@ -49,6 +49,10 @@ export class ConnectAttempt {
     detached(() => Promise.resolve(id).then((connectionId) => this.#run(connectionId))).catch(ignore);
   }
 
+  get isSettingUp(): boolean {
+    return this.#entry !== undefined;
+  }
+
   rearm(): void {
     const { clock, config } = this.#env;
     this.#deadline?.cancel();

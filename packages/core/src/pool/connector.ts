@@ -137,6 +137,11 @@ export class Connector {
     for (const attempt of [...this.#attempts]) attempt.abandon(reason);
   }
 
+  /** Spares those whose set-up has begun: cutting off a hook's statement could end the process. */
+  abandonLogins(reason: EvictReason): void {
+    for (const attempt of [...this.#attempts]) if (!attempt.isSettingUp) attempt.abandon(reason);
+  }
+
   /** After a change of server, past failures say nothing. */
   forgetFailures(): void {
     this.#failures = 0;
@@ -196,7 +201,8 @@ export class Connector {
     const live = this.#live();
     const newest = live.at(-1);
     if (!newest || awakeMs - newest.startedAwakeMs < Math.max(STUCK_AFTER_MS, 3 * this.connectMs)) return;
-    if (live.length > 1 && live.length === this.#attempts.size) newest.abandon('connect-abandoned');
+    if (live.length > 1 && live.length === this.#attempts.size && !newest.isSettingUp)
+      newest.abandon('connect-abandoned');
     if (this.freeSlots > 0) this.#start();
   }
 

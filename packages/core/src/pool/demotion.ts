@@ -28,14 +28,21 @@ export class Demotion {
 
   /** Call it with a cleaned connection, so that a transaction that was read-only by choice does not count. */
   async writeRefused(entry: Entry, signal: AbortSignal): Promise<void> {
-    const { clock, config, driver } = this.#env;
+    const { clock, driver } = this.#env;
     const { replication } = driver;
     const paused = () => clock.now() < this.#nextLookAt;
     if (paused() || !(await replication?.isReadOnly(entry.connection, signal)) || paused()) return;
     this.#nextLookAt = clock.now() + this.#pauseMs;
-    if (this.#wasWritable) return this.#moveOn();
+    if (this.#wasWritable) this.#moveOn();
+    else this.#lookForWritable();
+  }
 
-    // This may be a replica on purpose, so the connections stay unless a new one would be writable.
+  /** This may be a replica on purpose, so the connections stay unless a new one would be writable. */
+  #lookForWritable(): void {
+    const {
+      config,
+      driver: { replication },
+    } = this.#env;
     this.#pauseMs = Math.min(2 * this.#pauseMs, PAUSE_MS.longest);
     this.#dialer
       .ask(config.connectTimeoutMs, async (other, askSignal) => {

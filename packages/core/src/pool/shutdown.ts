@@ -57,7 +57,7 @@ export class Shutdown {
       if (this.#unusedMs(entry) >= RECLAIM_UNUSED_MS) this.#reclaim(entry);
     if (line.size > 0) return;
     for (const entry of [...bag.idle]) closer.close(entry, 'pool-closed');
-    connector.abandonAll('pool-closed');
+    connector.abandonLogins('pool-closed');
     if (bag.entries.size + connector.opening + closer.closing === 0) this.#finish();
   }
 

@@ -1,26 +1,17 @@
 import type { ConnectionStatus, QueryRequest, QueryResult, SessionSettings } from '../driver.js';
 import { ignore } from '../errors.js';
 import { isPlainRead } from '../sql/statement.js';
+import type { Borrower, HandleUse } from './borrower.js';
 import type { SessionContext } from './context.js';
 import type { Frame } from './frame.js';
 import type { Limits } from './limits.js';
 import type { Request } from './request.js';
 import { Runner, type RunnerHost } from './runner.js';
 import { leavesChange, sharedSessionRefusal } from './session-statements.js';
-import type { Borrower, Session } from './session.js';
+import type { Session } from './session.js';
 import { snapshot } from './snapshot.js';
 
 export type BorrowFrame = Frame<ActiveBorrow>;
-
-/** What a borrower has going through the driver's own API. */
-export interface HandleUse {
-  /** Whether a caller may still be waiting for an answer. */
-  readonly isAwaited: boolean;
-  /** Whether a time limit is being enforced on the server. */
-  readonly isCancelling: boolean;
-  /** Resolves when no caller waits for an answer any more, and no cancel is under way. */
-  untilAnswered(): Promise<void>;
-}
 
 /** One borrow: its statements in order, and how it ends. */
 export class ActiveBorrow implements Borrower, RunnerHost {
@@ -41,9 +32,7 @@ export class ActiveBorrow implements Borrower, RunnerHost {
   writes = 0;
   /** It stands for a query on the pool itself. */
   isOneStatement = false;
-  /** `lease.connection`, once it has been asked for. */
-  handle: unknown = undefined;
-  handleUse: HandleUse | undefined = undefined;
+  handleUse: HandleUse | undefined;
   /** The open `stream()`. */
   stream: { readonly awaitsReply: boolean } | undefined = undefined;
   /** Settles when the previous borrower's COMMIT is answered, or this borrow has moved away from it. */
@@ -52,12 +41,14 @@ export class ActiveBorrow implements Borrower, RunnerHost {
   earlyReply: Promise<unknown> | undefined = undefined;
   /** The statements that open its transaction, if the driver took them to send later. */
   deferredBegin: readonly string[] | undefined = undefined;
-  private lazyRunner: Runner | undefined = undefined;
   /** What is now running may take effect, so an early release must not cut it off. */
-  private mustFinish = false;
+  mustFinish = false;
+  /** What is running is left to the server when the connection closes. */
+  isSpared = false;
+  private lazyRunner: Runner | undefined = undefined;
   private startedInTransaction = false;
-  private spared = false;
   private statements = 0;
+  private waitIsReported = false;
   private onlyChangedSession = false;
   private undo: (() => void)[] | undefined = undefined;
 
@@ -65,7 +56,14 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     this.context = session.context;
     this.session = session;
     this.isSetUp = isSetUp;
+    this.handleUse = session.unusedHandle;
+    session.unusedHandle = undefined;
     session.borrower = this;
+  }
+
+  /** The borrow of a lease that has not ended. Made on first use, so that a bare acquire + release needs none. */
+  static on(session: Session): ActiveBorrow {
+    return session.borrower instanceof ActiveBorrow ? session.borrower : new ActiveBorrow(session);
   }
 
   /** Made on first use: a borrower of the driver's own API needs none. */
@@ -107,8 +105,11 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     // A changed session may parse the same text differently.
     if (session.looksChanged) request.prepare = false;
-    if (this.statements++ === 0 && !this.isSetUp)
-      request.waitMs = session.entry.lentAt - session.entry.askedAt;
+    this.statements++;
+    if (!this.waitIsReported && (isNative || (statement.kind !== 'begin' && statement.kind !== 'local'))) {
+      request.waitMs = this.isSetUp ? 0 : Math.max(0, session.entry.lentAt - session.entry.askedAt);
+      this.waitIsReported = true;
+    }
     this.onlyChangedSession =
       changes && statement.kind !== 'listen' && (this.statements === 1 || this.onlyChangedSession);
     if (statement.kind === 'listen') session.entry.heldAs('long-lived');
@@ -236,7 +237,7 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     // The entry may be closed by now, so only the driver knows.
     const { entry } = this.session;
     const status = this.context.env.driver.status?.read(entry.connection);
-    return !this.spared && (this.lazyRunner?.busy === true || status === 'busy' || status === 'streaming');
+    return !this.isSpared && (this.lazyRunner?.busy === true || status === 'busy' || status === 'streaming');
   }
 
   onEnd(undo: () => void): void {
@@ -264,41 +265,13 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     return !session.entry.isClosed();
   }
 
-  release(): void {
-    if (this.close()) this.handBack();
-  }
-
-  /** Frees the slot at once. A write that its caller still awaits is left to the server, as stock pools do. */
-  evict(): void {
-    if (!this.close()) return;
-    this.spared = this.mustFinish && this.isAwaited();
-    this.context.pool.closer.close(this.session.entry, 'requested');
-  }
-
-  /** Gives the connection back once whatever still runs on it has been dealt with. */
-  handBack(): void {
-    const { session } = this;
-    const { pool, rules } = this.context;
-    const { entry, pendingCommit } = session;
-    if (entry.isClosed()) return;
-    if (pendingCommit !== undefined) return void pool.drain(entry, pendingCommit).then(() => this.handBack());
-    const isCancelling = this.lazyRunner?.interrupted === true || this.handleUse?.isCancelling === true;
-    if (!isCancelling && !this.isWorking()) return session.release();
-    if (this.status() === 'streaming') return pool.closer.close(entry, 'released-busy');
-    if (!isCancelling && !this.isAwaited()) {
-      // The driver's own timeout has failed the statement, which still runs. The cleaning waits, but not for long.
-      return this.isOneStatement ? pool.closer.close(entry, 'released-busy') : session.release();
-    }
-    if (!isCancelling && !(rules.answersAfterRelease && entry.evictReason === undefined)) {
-      if (!this.mustFinish) return pool.closer.close(entry, 'released-busy');
-      entry.retire('released-busy');
-    }
-    const answered = this.runner.run(() => this.handleUse?.untilAnswered() ?? Promise.resolve(), undefined);
-    void pool.drain(entry, answered).then(() => entry.isClosed() || session.release());
-  }
-
-  private isAwaited(): boolean {
+  /** Whether a caller still waits for an answer. */
+  isAwaited(): boolean {
     return this.lazyRunner?.busy === true || this.handleUse?.isAwaited === true;
+  }
+
+  isCancelling(): boolean {
+    return this.lazyRunner?.interrupted === true || this.handleUse?.isCancelling === true;
   }
 
   refusal(): Error {

@@ -4,6 +4,7 @@ import type { Heartbeat } from '../pool/heartbeat.js';
 import type { Purpose } from '../pool/waiter.js';
 import type { ActiveBorrow } from './borrow.js';
 import type { SessionContext } from './context.js';
+import { handBack } from './hand-back.js';
 import { PooledLease } from './pooled-lease.js';
 import { Request } from './request.js';
 
@@ -61,7 +62,7 @@ export class CommitHandOver {
     const isPlain =
       env.config.queryTimeoutMs === Infinity &&
       !entry.lowPriority &&
-      (borrow.failure ?? borrow.handle) === undefined;
+      (borrow.failure ?? borrow.handleUse) === undefined;
     if (
       !isPlain ||
       session.pendingCommit !== undefined ||
@@ -87,7 +88,7 @@ export class CommitHandOver {
     );
     if (!borrow.close()) return reply;
     if (session.cleanAtOnce() && hasFollower()) pool.lender.passOn(entry, now);
-    else borrow.handBack();
+    else handBack(borrow);
     return reply;
   }
 
@@ -125,7 +126,7 @@ export class CommitHandOver {
 
   async #move(follower: Follower): Promise<void> {
     const { borrow } = follower;
-    const canMove = () => this.#followers.has(follower) && !borrow.ended && borrow.handle === undefined;
+    const canMove = () => this.#followers.has(follower) && !borrow.ended && borrow.handleUse === undefined;
     if (follower.move !== undefined) return;
     const { signal } = (follower.move = new AbortController());
     const { lender } = this.#context.pool;
@@ -134,7 +135,8 @@ export class CommitHandOver {
     const lease = canMove() ? await acquire().catch(ignore) : undefined;
     if (lease !== undefined && canMove()) {
       await this.#resettle(borrow, lease);
-      return this.#proceed(follower);
+      this.#proceed(follower);
+      return;
     }
     lease?.release();
     if (follower.commitIsAnswered) this.#proceed(follower);

@@ -1,15 +1,19 @@
 import type { Borrow, QueryRequest } from '../driver.js';
 import { ignore } from '../errors.js';
-import type { ActiveBorrow, BorrowFrame, HandleUse } from './borrow.js';
+import { ActiveBorrow, leaseEnded, type BorrowFrame } from './borrow.js';
+import type { HandleUse } from './borrower.js';
 import { HandleTimeouts } from './handle-timeouts.js';
 import { reportQuery } from './report.js';
 import { Request } from './request.js';
 import { checkStandsAlone } from './session-statements.js';
+import type { Session } from './session.js';
 
 /** A borrow as the driver's handle sees it. It follows the statements that bypass the pool's own queue. */
 export class HandleBorrow implements Borrow, HandleUse {
-  /** The one `#` member, which keeps the connection out of `inspect`. */
-  readonly #borrow: ActiveBorrow;
+  handle: unknown = undefined;
+  /** A `#` member keeps the connection out of `inspect`. Once a statement has been sent, it is the borrow. */
+  #owner: Session | ActiveBorrow;
+  private readonly turn: number;
   /** Statements whose end has not been reported. */
   private pending = 0;
   /** Something was called whose end nobody reports. */
@@ -17,32 +21,42 @@ export class HandleBorrow implements Borrow, HandleUse {
   private onAnswered: (() => void) | undefined = undefined;
   private timeouts: HandleTimeouts | undefined = undefined;
 
-  constructor(borrow: ActiveBorrow) {
-    this.#borrow = borrow;
+  constructor(owner: Session | ActiveBorrow, turn: number) {
+    this.#owner = owner;
+    this.turn = turn;
   }
 
   get ended(): boolean {
-    return this.#borrow.ended;
+    const owner = this.#owner;
+    return owner instanceof ActiveBorrow ? owner.ended : owner.entry.turn !== this.turn;
   }
 
   get isSetUp(): boolean {
-    return this.#borrow.isSetUp;
+    return this.#owner instanceof ActiveBorrow && this.#owner.isSetUp;
   }
 
   refusal(): Error {
-    return this.#borrow.refusal();
+    const owner = this.#owner;
+    return leaseEnded(owner instanceof ActiveBorrow ? owner.session : owner);
+  }
+
+  /** A method, which `inspect` does not call. Throws if the lease ended before it had a borrow. */
+  private borrow(): ActiveBorrow {
+    if (this.#owner instanceof ActiveBorrow) return this.#owner;
+    if (this.ended) throw this.refusal();
+    return (this.#owner = ActiveBorrow.on(this.#owner));
   }
 
   announce(text: string, values?: readonly unknown[], native?: unknown): QueryRequest {
-    return this.admit(this.request(text, values, native), this.#borrow.frame, true);
+    return this.admit(this.request(text, values, native), this.borrow().frame, true);
   }
 
   announceStream(text: string): QueryRequest {
-    return this.admit(this.request(text), this.#borrow.frame, false);
+    return this.admit(this.request(text), this.borrow().frame, false);
   }
 
   request(text: string, values?: readonly unknown[], native?: unknown): Request {
-    const borrow = this.#borrow;
+    const borrow = this.borrow();
     const request = new Request(
       borrow.context,
       text,
@@ -54,7 +68,7 @@ export class HandleBorrow implements Borrow, HandleUse {
   }
 
   admit(request: Request, frame: BorrowFrame | undefined, isTimed: boolean): Request {
-    const borrow = this.#borrow;
+    const borrow = this.borrow();
     const { context, session } = borrow;
     const { clock, config, events } = context.env;
     if (borrow.isOneStatement) checkStandsAlone(context, request);
@@ -76,9 +90,10 @@ export class HandleBorrow implements Borrow, HandleUse {
     return request;
   }
 
-  finished(given: QueryRequest, failure: unknown, rowCount?: number): unknown {
-    const borrow = this.#borrow;
-    const request = given as Request;
+  finished(request: QueryRequest, failure: unknown, rowCount?: number): unknown {
+    const borrow = this.borrow();
+    if (!(request instanceof Request))
+      throw new TypeError('finished() takes the request that announce() gave.');
     let error = failure ?? undefined;
     if (error === undefined) borrow.succeeded(request);
     else borrow.failed(error);
@@ -92,29 +107,32 @@ export class HandleBorrow implements Borrow, HandleUse {
   }
 
   afterRollback(request: QueryRequest): Error | undefined {
-    return this.#borrow.afterRollback(request);
+    return this.borrow().afterRollback(request);
   }
 
   limitToOneStatement(): void {
-    this.#borrow.isOneStatement = true;
+    this.borrow().isOneStatement = true;
   }
 
   markDirty(): void {
     this.untracked = true;
-    this.#borrow.noteUnknownUse();
+    this.borrow().noteUnknownUse();
   }
 
   discard(): void {
-    this.#borrow.session.entry.retire('requested');
+    const owner = this.#owner;
+    if (owner instanceof ActiveBorrow) owner.session.entry.retire('requested');
+    else if (!this.ended) owner.entry.retire('requested');
   }
 
   onEnd(undo: () => void): void {
-    this.#borrow.onEnd(undo);
+    if (this.ended) undo();
+    else this.borrow().onEnd(undo);
   }
 
   get isAwaited(): boolean {
     // After a failure, what still runs is more likely a statement that the driver has timed out.
-    return this.pending > 0 || (this.untracked && this.#borrow.failure === undefined);
+    return this.pending > 0 || (this.untracked && this.borrow().failure === undefined);
   }
 
   get isCancelling(): boolean {
@@ -123,13 +141,16 @@ export class HandleBorrow implements Borrow, HandleUse {
 
   async untilAnswered(): Promise<void> {
     const answered = new Promise<void>((resolve) => (this.onAnswered = resolve));
-    if (this.isAwaited) await Promise.race([answered, this.#borrow.session.settle()]);
+    if (this.isAwaited) await Promise.race([answered, this.borrow().session.settle()]);
     await this.timeouts?.cancelling;
   }
 }
 
 export function handleBorrowOf(borrow: ActiveBorrow): HandleBorrow {
-  return (borrow.handleUse ??= new HandleBorrow(borrow)) as HandleBorrow;
+  const { handleUse, session } = borrow;
+  return handleUse instanceof HandleBorrow
+    ? handleUse
+    : (borrow.handleUse = new HandleBorrow(borrow, session.entry.turn));
 }
 
 /** `lease.connection`. */
@@ -137,8 +158,22 @@ export function handleOf(borrow: ActiveBorrow): unknown {
   const { driver } = borrow.context.env;
   const { connection } = borrow.session.entry;
   if (borrow.ended) throw borrow.refusal();
-  if (driver.expose !== undefined)
-    return (borrow.handle ??= driver.expose(connection, handleBorrowOf(borrow)));
-  handleBorrowOf(borrow).markDirty();
+  const use = handleBorrowOf(borrow);
+  if (driver.expose !== undefined) return (use.handle ??= driver.expose(connection, use));
+  use.markDirty();
   return connection;
+}
+
+/** The same for a lease that has not ended. It makes no borrow until the handle needs one. */
+export function handleOfLease(session: Session): unknown {
+  const { driver } = session.context.env;
+  const { connection, turn } = session.entry;
+  if (session.borrower === undefined && driver.expose !== undefined) {
+    if (session.unusedHandle !== undefined) return session.unusedHandle.handle;
+    const use = (session.unusedHandle = new HandleBorrow(session, turn));
+    return (use.handle = driver.expose(connection, use));
+  }
+  const needsNoCare =
+    driver.expose === undefined && (driver.session ?? driver.status ?? driver.queries) === undefined;
+  return needsNoCare ? connection : handleOf(ActiveBorrow.on(session));
 }

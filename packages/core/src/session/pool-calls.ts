@@ -8,6 +8,7 @@ import type { ActiveBorrow, BorrowFrame } from './borrow.js';
 import { MAY_FOLLOW_COMMIT, type CommitHandOver } from './commit-hand-over.js';
 import type { SessionContext } from './context.js';
 import { ambientIsUsed, findFrame } from './frame.js';
+import { release } from './hand-back.js';
 import { limitsAfterWait, within } from './limits.js';
 import { PooledLease } from './pooled-lease.js';
 import type { Lease, Queryable } from './queryable.js';
@@ -125,7 +126,7 @@ export class PoolCalls {
     } catch (error) {
       throw reportFailure(context, request, error);
     } finally {
-      borrow?.release();
+      if (borrow !== undefined) release(borrow);
     }
   }
 
@@ -195,8 +196,8 @@ export class PoolCalls {
         commitAndHandOver: (request) => this.handOver.commit(borrow, request),
       });
     } finally {
-      if (borrow.handle !== undefined && purpose === MAY_FOLLOW_COMMIT) this.handOver.stop();
-      borrow.release();
+      if (borrow.handleUse !== undefined && purpose === MAY_FOLLOW_COMMIT) this.handOver.stop();
+      release(borrow);
     }
   }
 }

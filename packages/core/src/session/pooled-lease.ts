@@ -1,7 +1,8 @@
 import type { QueryResult } from '../driver.js';
 import type { TransactionOptions } from '../options.js';
 import { ActiveBorrow, leaseEnded } from './borrow.js';
-import { handleOf } from './handle-borrow.js';
+import { evict, release } from './hand-back.js';
+import { handleOfLease } from './handle-borrow.js';
 import type { Lease, Queryable } from './queryable.js';
 import { lazyRows, Scope } from './scope.js';
 import type { Session } from './session.js';
@@ -28,17 +29,12 @@ export class PooledLease implements Lease {
     return session;
   }
 
-  /** Made on first use, so that a bare acquire + release allocates nothing else. */
   static borrowOf(lease: PooledLease): ActiveBorrow {
-    const session = PooledLease.sessionOf(lease);
-    return (session.borrower as ActiveBorrow | undefined) ?? new ActiveBorrow(session);
+    return ActiveBorrow.on(PooledLease.sessionOf(lease));
   }
 
   get connection(): unknown {
-    const { context, entry } = PooledLease.sessionOf(this);
-    const { expose, session, status, queries } = context.env.driver;
-    const needsNoCare = (expose ?? session ?? status ?? queries) === undefined;
-    return needsNoCare ? entry.connection : handleOf(PooledLease.borrowOf(this));
+    return handleOfLease(PooledLease.sessionOf(this));
   }
 
   query<Row>(query: unknown, values?: unknown, options?: unknown): Promise<QueryResult<Row>> {
@@ -63,11 +59,11 @@ export class PooledLease implements Lease {
     const session = this.#session;
     if (session.entry.turn !== this.turn) return;
     if (session.borrower === undefined) session.releaseUnused();
-    else (session.borrower as ActiveBorrow).release();
+    else release(ActiveBorrow.on(session));
   }
 
   evict(): void {
-    if (this.isOpen()) PooledLease.borrowOf(this).evict();
+    if (this.isOpen()) evict(PooledLease.borrowOf(this));
   }
 
   [Symbol.dispose](): void {

@@ -4,6 +4,7 @@ import type { Entry, SessionView } from '../pool/entry.js';
 import type { RememberedStatement } from '../sql/statement-texts.js';
 import type { Statement } from '../sql/statement.js';
 import { bounded, sleep } from '../time/deadline.js';
+import type { Borrower, HandleUse } from './borrower.js';
 import type { SessionContext } from './context.js';
 import { Request } from './request.js';
 import { sameSettings } from './settings.js';
@@ -11,16 +12,6 @@ import { sameSettings } from './settings.js';
 /** A cancel that overtakes its statement is lost, so it is repeated until the statement ends. */
 const CANCEL_AGAIN_MS = 250;
 const REPORTED_LENGTH = 200;
-
-/** Whoever is using a session: a borrow, or a batch. */
-export interface Borrower {
-  /** Whether it has a statement under way that it sent through the pool. */
-  awaitsReply(): boolean;
-  /** Whether what it has running should be stopped when the connection closes. */
-  wantsCancel(): boolean;
-  noteFailure?(error: unknown): void;
-  revoke(error: Error | undefined): void;
-}
 
 /**
  * The server's state for one connection, and the one owner of whether that is clean. A session is dirty from
@@ -31,6 +22,8 @@ export class Session implements SessionView {
   readonly context: SessionContext;
   readonly entry: Entry;
   borrower: Borrower | undefined = undefined;
+  /** The handle of a lease that has done nothing else yet, and so has no `borrower`. */
+  unusedHandle: HandleUse | undefined = undefined;
   /** A borrower may have changed the session, and the user wants no reset. */
   keepsChanges = false;
   /** Settles when the COMMIT of the previous borrower, who did not wait to hand over, has been answered. */
@@ -55,6 +48,11 @@ export class Session implements SessionView {
     this.context = context;
     this.entry = entry;
     this.runSetUp = runSetUp;
+  }
+
+  static of(entry: Entry): Session {
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- every entry is given one
+    return entry.session as Session;
   }
 
   status(): ConnectionStatus {
@@ -156,6 +154,7 @@ export class Session implements SessionView {
   releaseUnused(): void {
     const { entry } = this;
     const { env, pool } = this.context;
+    this.unusedHandle = undefined;
     pool.lender.endLease(entry);
     if (entry.state !== 'lent') return;
     const now = env.clock.recent();
@@ -208,13 +207,16 @@ export class Session implements SessionView {
     const { entry } = this;
     await stillRunning?.catch(ignore);
     await this.settle();
-    if (this.status() === 'streaming') return pool.closer.close(entry, 'released-busy');
+    if (this.status() === 'streaming') pool.closer.close(entry, 'released-busy');
+    if (entry.isClosed()) return;
     if (this.inTransaction()) await this.send(this.context.dialect.rollback);
     else if (driver.status === undefined && this.mayHideTransaction()) await this.rollBackAnyTransaction();
     await (this.removingSettings ?? this.useSettings(undefined));
     if (driver.session !== undefined && this.needsReset()) {
-      if ((await driver.session.reset(entry.connection)) === 'replace')
-        return pool.closer.close(entry, 'replaced');
+      if ((await driver.session.reset(entry.connection)) === 'replace') {
+        pool.closer.close(entry, 'replaced');
+        return;
+      }
       this.countReset();
       if (!driver.session.keepsSetUp) await this.runSetUp(this);
     }

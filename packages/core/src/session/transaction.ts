@@ -225,7 +225,10 @@ async function undo(frame: BorrowFrame, script: Script): Promise<void> {
   doomIfOthersWrote(frame);
   // The release, which comes next, rolls back once the previous borrower's COMMIT is out of the way.
   if (borrow.behindCommit !== undefined && frame.outer === undefined) return;
-  if (borrow.status() === 'streaming') return pool.closer.close(borrow.session.entry, 'released-busy');
+  if (borrow.status() === 'streaming') {
+    pool.closer.close(borrow.session.entry, 'released-busy');
+    return;
+  }
 
   const limits = limitsOf({ timeoutMs: env.config.validationTimeoutMs }, env.clock.now());
   const undone = Promise.all(script.rollback.map((text) => send(frame, text, limits))).then(

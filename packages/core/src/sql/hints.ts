@@ -1,4 +1,6 @@
 import type { SessionWord, Syntax } from './dialect.js';
+import { lexiconOf, type Lexicon } from './lexicon.js';
+import { Part } from './part.js';
 import { scan, type TokenType } from './scan.js';
 import type { Hints, SessionNeed, StatementKind } from './statement.js';
 import * as vocabulary from './vocabulary.js';
@@ -25,37 +27,6 @@ export function onlyAffectsSession({ kind }: Hints): boolean {
   return SESSION_ONLY.has(kind);
 }
 
-/** A dialect's words, ready for look-up. */
-interface Lexicon {
-  readonly syntax: Syntax;
-  readonly knownCalls: ReadonlySet<string>;
-  readonly roles: ReadonlyMap<string, SessionWord>;
-  readonly statementStarts: ReadonlySet<string> | undefined;
-  readonly worthReading: RegExp;
-}
-
-const lexicons = new WeakMap<Syntax, Lexicon>();
-
-function lexiconOf(syntax: Syntax): Lexicon {
-  let lexicon = lexicons.get(syntax);
-  if (lexicon !== undefined) return lexicon;
-  const roles = new Map(Object.entries(syntax.sessionWords ?? {}));
-  const notable = [...roles].filter(([, role]) => ['lock', 'earlier-result', 'last-id'].includes(role));
-  lexicon = {
-    syntax,
-    roles,
-    knownCalls: new Set([
-      ...vocabulary.SYNTAX_WORDS,
-      ...vocabulary.STANDARD_FUNCTIONS,
-      ...(syntax.knownFunctions ?? []),
-    ]),
-    statementStarts: syntax.statementStarts && new Set(syntax.statementStarts),
-    worthReading: new RegExp(notable.map(([word]) => word).join('|') || '(?!)', 'i'),
-  };
-  lexicons.set(syntax, lexicon);
-  return lexicon;
-}
-
 /** Reads a text once, in constant memory. */
 export function hintsOf(text: string, syntax: Syntax): Hints {
   const lexicon = lexiconOf(syntax);
@@ -70,50 +41,6 @@ export function hintsOf(text: string, syntax: Syntax): Hints {
     return !whole && end > START_LENGTH;
   });
   return reader.finish(clear && whole);
-}
-
-/** What is known of one statement of the text. */
-class Part {
-  /** Its first three tokens. */
-  readonly head: string[] = [];
-  /** Nothing but the words of transaction control has followed its first. */
-  bare = true;
-  writes = false;
-  /** It does more than its first word says, as SELECT INTO and SET GLOBAL do. */
-  reachesFurther = false;
-  /** It is at the targets of an INTO. */
-  inTargets = false;
-  depth = 0;
-
-  get kind(): StatementKind {
-    const [command = '', second = '', third] = this.head;
-    if (this.reachesFurther) return 'other';
-    if (vocabulary.WRITE_COMMANDS.has(command)) return 'write';
-    if (vocabulary.QUERY_COMMANDS.has(command)) return this.writes ? 'write' : 'read';
-    switch (command) {
-      case 'begin':
-        return this.bare || second.startsWith('tran') ? 'begin' : 'other';
-      case 'start':
-        return second === 'transaction' ? 'begin' : 'other';
-      case 'commit':
-      case 'end':
-        return this.bare ? 'commit' : 'other';
-      case 'rollback':
-      case 'abort':
-        if (this.bare) return 'rollback';
-        return second === 'and' || third === 'and' || second === 'prepared' ? 'other' : 'savepoint';
-      case 'savepoint':
-      case 'release':
-      case 'save':
-        return 'savepoint';
-      case 'set':
-        return vocabulary.LOCAL_SET_WORDS.has(second) ? 'local' : second === 'default' ? 'other' : 'session';
-      case 'use':
-        return 'session';
-      default:
-        return command === 'listen' ? 'listen' : 'other';
-    }
-  }
 }
 
 class HintReader {
@@ -145,8 +72,10 @@ class HintReader {
 
   take(type: TokenType, token: string): void {
     this.#followUp(token);
-    if (type === 'word' && this.#startsStatement(token)) this.#endPart();
-    if (type === 'symbol' && token === ';') return this.#endPart();
+    if (!this.#isInRoutine()) {
+      if (type === 'word' && this.#startsStatement(token)) this.#endPart();
+      if (type === 'symbol' && token === ';') return this.#endPart();
+    }
 
     const part = this.#part;
     if (part.head.length > 0) part.bare &&= vocabulary.TRANSACTION_WORDS.has(token);
@@ -163,7 +92,8 @@ class HintReader {
 
   /** With `clear` false, part of the text was not read, and may hold anything. */
   finish(clear: boolean): Hints {
-    this.take('symbol', ';');
+    this.#followUp(';');
+    this.#endPart();
     return {
       kind: clear || SESSION_ONLY.has(this.#kind) ? this.#kind : 'other',
       single: clear && this.#parts === 1,
@@ -184,6 +114,12 @@ class HintReader {
     // In a script, the statements that follow are the ones that use it.
     if (this.#parts > 1 || this.#selectsAfterInto) return undefined;
     return used.has('setting') ? 'setting' : used.has('temporary') ? 'temporary table' : undefined;
+  }
+
+  /** Where semicolons are optional, the body of a routine or trigger runs to the end of the text. */
+  #isInRoutine(): boolean {
+    if (this.#lexicon.statementStarts === undefined) return false;
+    return this.#defines() && /^(proc|trigger|function|or$)/.test(this.#part.head[1] ?? '');
   }
 
   #startsStatement(word: string): boolean {
@@ -301,7 +237,7 @@ class HintReader {
   #changes(role: SessionWord): void {
     this.#changesSession = true;
     // The body of a routine or trigger does not run now.
-    if (role === 'temporary' || !this.#defines()) this.#used.add(role);
+    if (role === 'temporary' ? !this.#isInRoutine() : !this.#defines()) this.#used.add(role);
   }
 
   #reads(role: SessionWord): void {

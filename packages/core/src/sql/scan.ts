@@ -51,7 +51,7 @@ export function scan(text: string, syntax: Syntax, visit: TokenVisitor): boolean
       end = close < 0 ? UNCLEAR : close + tag.length;
     } else if (first === ':' && text[end] === '=') {
       end++;
-    } else if (endOf(WORD, text, start) > start && !(first === '@' && syntax.dollarQuotes)) {
+    } else if (!(first === '@' && syntax.dollarQuotes) && endOf(WORD, text, start) > start) {
       type = 'word';
       end = WORD.lastIndex;
     }

@@ -200,7 +200,7 @@ export function scriptedDriver(clock, script = {}) {
           if (error.message !== 'cancelled') throw error;
         }),
     },
-    pipelining: script.pipelined && {
+    pipelining: {
       begin: (connection, [text]) => Boolean((connection.begin = text)),
       commit(connection, request) {
         connection.committing = true;
@@ -209,6 +209,8 @@ export function scriptedDriver(clock, script = {}) {
       mayFollowCommit: () => true,
     },
   };
+
+  if (!script.pipelined) delete queries.pipelining;
 
   const driver = {
     name: 'scripted',

@@ -1,4 +1,5 @@
 import { assemble } from '../../src/assemble.js';
+import { createBudget } from '../../src/index.js';
 import { Pool } from '../../src/pool.js';
 import { FakeClock } from './fake-clock.js';
 import { dbError, DEAF, HANG, scriptedDriver } from './scripted-driver.js';
@@ -27,23 +28,29 @@ export class World {
   lastServed = -1;
   healed = false;
 
-  constructor({ setUp, ...settings }, script) {
-    const { driver, db } = scriptedDriver(this.clock);
+  constructor({ setUp, pipelined, budget, ...settings }, script) {
+    const { driver, db } = scriptedDriver(this.clock, { pipelined });
     for (const [member, names] of Object.entries(script)) {
       let calls = 0;
       db.script[member] = () => (this.healed ? 0 : FAULTS[names[calls++ % names.length]]);
     }
+    // What is written behind a reset fails with the link, so that reset cannot be deaf to it.
+    const { reset } = db.script;
+    if (pipelined) db.script.reset = (_, step = reset()) => (step === DEAF ? HANG : step);
     this.db = db;
     this.max = settings.max;
     this.baseline = setUp ? ['set zone'] : [];
     const connect = (signal) => {
       // A connect that is deaf to its abort is written off; the pool can do no more about it.
       const busy = db.open().length + [...db.opening].filter((other) => !other.aborted).length;
-      this.check(busy < this.allowed, `connect number ${busy + 1} with max ${this.allowed}`);
+      // After a long silence the pool may open one more, to ask about it.
+      const allowed = Math.min(this.allowed, budget ?? Infinity) + (this.clock.now() > 8000 ? 1 : 0);
+      this.check(busy < allowed, `connect number ${busy + 1} with max ${allowed}`);
       return driver.connect(signal);
     };
     const all = { ...settings, allowSuspension: true, connectTimeoutMs: 1500, validationTimeoutMs: 1000 };
     if (setUp) all.onConnect = (session) => session.query('set zone');
+    if (budget) all.budget = createBudget({ max: budget });
     this.allowed = this.max;
     this.pool = new Pool(assemble({ ...driver, connect }, all, this.clock));
   }
@@ -69,21 +76,71 @@ export class World {
         const known = error === 'aborted' || error.name === 'PoolError' || Object.hasOwn(error, 'kind');
         this.check(known, `${name} failed with ${error.stack}`);
       })
-      .finally(() => this.pending.delete(token));
+      .finally(() => {
+        this.pending.delete(token);
+        this.sawOverload ||= this.pool.stats().overloaded;
+      });
   }
 
   checkLent(lease) {
     const { id, settings, uncommitted, busy } = lease.connection;
     this.check(!this.leases.some((held) => held.id === id), `connection ${id} is lent twice`);
-    this.check(!uncommitted && !busy, `connection ${id} was lent busy or in a transaction`);
+    this.check(!uncommitted, `connection ${id} was lent in a transaction`);
+    // Where the reset goes ahead of the next statement, only a statement can tell.
+    if (this.db.script.pipelined) return;
+    this.check(!busy, `connection ${id} was lent busy`);
     this.check(`${settings}` === `${this.baseline}`, `connection ${id} was lent with [${settings}]`);
+  }
+
+  /** Holds the result of a borrower's first statement to a clean session, with that borrower's own tenant. */
+  checkFirst({ rows: [{ text, settings, given }] }, tenant) {
+    const expected = [...this.baseline, ...(text.includes('hidden') ? ['hidden'] : [])];
+    this.check(`${settings}` === `${expected}`, `"${text}" ran with [${settings}]`);
+    this.check(given?.tenant === tenant, `tenant ${tenant} ran as ${given?.tenant}`);
+  }
+
+  look(text, priority) {
+    const tenant = this.controllers.length % 2 ? this.controllers.length : undefined;
+    const options = { priority, settings: { tenant } };
+    // A comment keeps it out of batches, whose members the scripted driver does not keep apart.
+    const unique = `${text} -- ${this.controllers.length}`;
+    this.call('look', (limits) =>
+      this.pool
+        .query(unique, [], { ...limits, ...options })
+        .then((result) => this.checkFirst(result, tenant)),
+    );
+  }
+
+  stream(rows, timeoutMs) {
+    this.db.script.fetch ??= this.db.script.query;
+    const read = async (limits) => {
+      for await (const { n } of this.pool.stream('select many', [5], limits)) if (n === rows) break;
+    };
+    this.call('stream', read, timeoutMs);
+  }
+
+  /** With no limits or retries, so that each may start behind the last one's COMMIT. */
+  plainTransactions(count) {
+    for (let tenant = 0; tenant < count; tenant++) {
+      const work = async (tx, [first, second]) => {
+        this.checkFirst(await tx.query(first), tenant);
+        await tx.query('select * from hidden');
+        await tx.query(second);
+      };
+      this.#writing(2, undefined, (texts) =>
+        this.pool.transaction((tx) => work(tx, texts), { settings: { tenant } }),
+      );
+    }
   }
 
   acquire(timeoutMs) {
     const ticket = this.controllers.length;
     const served = (lease) => {
       this.checkLent(lease);
-      this.check(ticket > this.lastServed, `waiter ${ticket} was served after ${this.lastServed}`);
+      this.check(
+        this.sawOverload || ticket > this.lastServed,
+        `waiter ${ticket} was served after ${this.lastServed}`,
+      );
       this.lastServed = ticket;
       if (this.healed) lease.release();
       else this.leases.push({ id: lease.connection.id, lease });
