@@ -4,20 +4,20 @@ import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { runConformance } from '@pool/conformance';
 import { createPool } from '@pool/core';
-import { sqliteDriver, type SqliteSession } from '../src/sqlite-driver.js';
+import { sqliteDriver, type SqliteConnection } from '../src/sqlite-driver.js';
 
 const directory = mkdtempSync(join(tmpdir(), 'pool-sqlite-'));
 afterAll(() => rmSync(directory, { recursive: true }));
 
 // SQLite has no session ids, so the harness numbers the connections itself.
-const sessions: SqliteSession[] = [];
+const sessions: SqliteConnection[] = [];
 
 function numberedDriver() {
   const driver = sqliteDriver(join(directory, 'test.db'));
   return {
     ...driver,
-    async connect(signal) {
-      const session = await driver.connect(signal);
+    async connect(signal, context) {
+      const session = await driver.connect(signal, context);
       sessions.push(session);
       return session;
     },
@@ -34,6 +34,7 @@ runConformance(test, {
   kill: async (id) => sessions[id].database.close(),
   isOpen: async (id) => sessions[id].database.isOpen,
   hiddenBegin: 'begin transaction named',
+  sessionIdioms: [['create temp table scratch as select 1 as n', 'select n from scratch']],
   sessionStates: [
     { name: 'setting', set: 'pragma recursive_triggers = on', observe: 'pragma recursive_triggers' },
     { name: 'temporary table', set: 'create temp table scratch (n int)', observe: 'select * from scratch' },

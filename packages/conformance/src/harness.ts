@@ -55,6 +55,8 @@ export interface Harness<C = unknown, H = C> {
   /** Statements that make a transaction which has inserted into `table` run `text` as part of its COMMIT. */
   atCommit?(table: string, text: string): readonly string[];
 
+  /** True if the protocol cannot send a reset along with a statement. */
+  readonly resetTakesRoundTrip?: boolean;
   /** Every kind of state that a session of this database can hold. The first must be a setting. */
   readonly sessionStates?: readonly SessionState[];
   /** Every way for code behind a table, which has the columns `id` and `n`, to change the session. */

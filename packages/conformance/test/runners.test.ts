@@ -24,7 +24,7 @@ describe('the in-memory driver under vitest', () => {
 
   test('each skip names all that is missing', () => {
     expect(skipped['cancel: an abort stops the statement on the server']).toBe(
-      'the driver has no query; the driver has no cancel',
+      'the driver has no queries; the driver has no queries.cancel',
     );
     expect(skipped['process: TCP keepalive is on, with a delay of a minute at most']).toBe(
       'the harness has no url',
@@ -39,7 +39,7 @@ test(
   async () => {
     const { failed, output } = await soundRun;
     expect(output).toMatch(/^ok \d+ - lifecycle: lowering max closes the surplus sessions$/m);
-    expect(output).toMatch(/^ok \d+ - queries: .* # SKIP the driver has no query$/m);
+    expect(output).toMatch(/^ok \d+ - queries: .* # SKIP the driver has no queries$/m);
     expect(failed).toBe(false);
   },
 );

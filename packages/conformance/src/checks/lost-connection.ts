@@ -94,6 +94,8 @@ export const lostConnectionChecks = topic(
       const pool = rig.pool({ max: 1, aliveBypassWindowMs: 60_000 });
       // Once the statement is hot, nothing is left to prepare, so the next reply is that of the write itself.
       for (let run = 0; run < RUNS_UNTIL_HOT; run++) await pool.query(table.add(1));
+      // The last write's reset has had its reply by the end of this read.
+      await pool.query(table.read(1));
       rig.proxy.loseNextReply();
       await rig.fails('the write', pool.query(table.add(1)));
       await rig.nextSession(pool);

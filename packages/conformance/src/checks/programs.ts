@@ -92,6 +92,8 @@ async function runProgram(rig: Rig, borrower: Borrower, program: readonly Step[]
   return { answers, stored };
 }
 
+const textOf = (pool: Pool, query: Sql | undefined) => (query ? pool.compile(query).text : 'its end');
+
 export const programChecks = topic(
   'random programs',
   ['driver.queries', 'harness.playground'],
@@ -107,10 +109,7 @@ export const programChecks = topic(
         for (const [at, step] of program.entries()) {
           for (const [call, expected] of (fresh.answers[at] ?? []).entries()) {
             const found = pooled.answers[at]?.[call];
-            const what =
-              step.kind === 'migration'
-                ? step.text
-                : (step.queries[call]?.toQuery(rig.dialect).text ?? 'its end');
+            const what = step.kind === 'migration' ? step.text : textOf(pool, step.queries[call]);
             const both = `${JSON.stringify(found)} on the pool, ${JSON.stringify(expected)} on a new connection`;
             assert.deepEqual(found, expected, `seed ${seed}, step ${at} (${step.kind}), ${what}: ${both}`);
           }

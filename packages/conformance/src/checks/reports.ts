@@ -9,12 +9,12 @@ import { RUNS_UNTIL_HOT } from '../table.js';
 
 const PRIVATE_VALUE = 918_273_645;
 
-/** Records the events for statements on a table, each with the caller in whose context it came. */
-function listen(pool: Pool, table: string) {
+/** Records the query events, each with the caller in whose context it came. */
+function listen(pool: Pool) {
   const context = new AsyncLocalStorage<string>();
   const events: (PoolEvents['query'] & { caller: string | undefined })[] = [];
   pool.on('query', (event) => {
-    if (event.text.includes(table)) events.push({ ...event, caller: context.getStore() });
+    events.push({ ...event, caller: context.getStore() });
   });
   return { context, events };
 }
@@ -29,7 +29,7 @@ export const reportChecks = topic(
       async (rig) => {
         const table = await rig.table();
         const pool = rig.pool({ max: 1 });
-        const { context, events } = listen(pool, table.name);
+        const { context, events } = listen(pool);
         const both = sql`select id from ${table.ref} where n < ${PRIVATE_VALUE}`;
         const duplicate = `insert into ${table.name} (id, n) values (1, 0)`;
         const calls: [caller: string, rowCount: number | 'error', call: () => Promise<unknown>][] = [
@@ -59,7 +59,7 @@ export const reportChecks = topic(
       onFreshPools(rig, async () => {
         const table = await rig.table();
         const pool = rig.pool({ max: 1 });
-        const { context, events } = listen(pool, table.name);
+        const { context, events } = listen(pool);
         await whenBatched(pool, 3, async () => {
           events.length = 0;
           await queued(pool, () =>
@@ -99,8 +99,10 @@ export const reportChecks = topic(
     check("a statement's error has its caller's frame in the stack", [], async (rig) => {
       const table = await rig.table();
       const pool = rig.pool({ max: 1 });
+      // Only a read can fail inside a batch.
+      const bad = rig.driver().queries?.batches ? table.fragileRead(2) : table.insert(1);
       async function theCallerOfTheQuery(from: Pick<Pool, 'query'>): Promise<void> {
-        await from.query(table.fragileRead(2));
+        await from.query(bad);
       }
       for (let run = 0; run < RUNS_UNTIL_HOT; run++) await pool.query(table.fragileRead(1));
       const calls = await queued(pool, () =>
@@ -108,7 +110,7 @@ export const reportChecks = topic(
           ...times(3, () => theCallerOfTheQuery(pool)),
           pool.use(theCallerOfTheQuery),
           pool.transaction(theCallerOfTheQuery),
-        ].map((call) => rig.fails('the bad read', call)),
+        ].map((call) => rig.fails('the bad statement', call)),
       );
       for (const error of calls)
         assert.match(

@@ -12,7 +12,9 @@ async function assertOneRoundTripEach(rig: Rig, options: PoolOptions): Promise<v
   const table = await rig.table();
   const pool = rig.pool({ max: 1, aliveBypassWindowMs: 60_000, ...options });
   // A driver that cannot send a reset along with other work may spend round trips on one after a write.
-  const second = rig.driver().session?.resetInBackground ? table.add(1) : table.read(1);
+  const ridesAlong =
+    rig.driver().session?.resetInBackground !== undefined && !rig.harness.resetTakesRoundTrip;
+  const second = ridesAlong ? table.add(1) : table.read(1);
   const threeStatements = async () => {
     await pool.query(table.read(1));
     await pool.query(second);
