@@ -37,7 +37,7 @@ const CASES = [
   ['fails the running statement', fault.reconnects, /statement of lease.query did not settle/],
   ['a write whose answer is lost', fault.reconnects, /the write succeeded/],
   ['ordinary SQL error', answers('errors.classify', 'lost'), /cost a connection/],
-  ['isFatal', skips('link.watch'), /outlived a fatal error/],
+  ['isFatal', both(skips('link.watch'), fault.exposesAll), /outlived a fatal error/],
   ['server restart', answers('errors.classify', 'misconfigured'), /should still be waiting/],
 
   ['silently dropped', skips('validate'), /next query did not settle/],
@@ -126,11 +126,7 @@ const CASES = [
 
   ['its locks go', commitsInstead, /abandoned write was committed/],
   ['a failed transaction', alwaysIdle, /next borrower's write failed/],
-  [
-    'rollback fails',
-    both(fault.noticesNothing, answers('status.read', 'transaction'), fault.hidesErrors),
-    /next borrower failed/,
-  ],
+  ['rollback fails', both(fault.noticesNothing, fault.neverResets), /next borrower failed/],
   ['without `status`', commitsInstead, /abandoned write was committed/],
   [
     'only changes the session',
@@ -175,7 +171,7 @@ const CASES = [
   ['works after a reset', both(fault.preparesForever, fault.discardsStatements), /repeated statement failed/],
   ['change of schema', fault.remembersReads, /old schema was used/],
 
-  ['its own rows', fault.shufflesBatches, /another's rows/],
+  ['each caller gets its own rows', fault.shufflesBatches, /another's rows/],
   ['sees every commit', fault.remembersBatchedReads, /read was stale/],
   ['error or abort', fault.hidesFailedBatches, /bad read succeeded/],
   ['hidden behind a view', fault.reportsNothing, /repeated or lost/],

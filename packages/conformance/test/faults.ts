@@ -65,9 +65,10 @@ export const retriesConnects = (driver) => ({
   },
 });
 
+/** Calls each connection of the pool read-only, and each new one writable. */
 export function turnsReadOnly() {
   let asked = 0;
-  return { 'replication.isReadOnly': async () => asked++ > 0 };
+  return { 'replication.isReadOnly': async () => asked++ % 2 === 0 };
 }
 
 export const waitsToClose = both(skips('link.destroy'), answers('close', new Promise(ignore)));
@@ -105,7 +106,6 @@ export const reconnects = both(
   ),
 );
 
-export const hidesErrors = runs((run) => run().catch(() => NO_ROWS));
 export const wrapsErrors = runs((run) =>
   run().catch((cause) => Promise.reject(new Error('It failed.', { cause }))),
 );
@@ -163,8 +163,9 @@ export const hidesFailedTransactions = ({ status }) => ({
 });
 
 export const ignoresFailedBegin = both(
+  neverPrepares,
   unpipelined,
-  answers('status.read', 'transaction'),
+  () => ({ status: undefined }),
   runs((run, request) =>
     request.statement.text.endsWith('1 2') ? NO_ROWS : run(changed(request, { inTransaction: false })),
   ),
@@ -276,8 +277,8 @@ export const hidesFailedBatches = batches(async (run, requests, report) => {
 });
 
 export const batchesWithoutResets = batches(async (_run, requests, report, { client }) => {
-  for (const [at, { statement, values }] of requests.entries())
-    report.succeeded(at, await client.query(statement.text, values));
+  const results = await client.query(requests.map(({ statement }) => statement.text).join(';'));
+  for (const [at, result] of results.entries()) report.succeeded(at, result);
 });
 
 // Streams

@@ -1,5 +1,13 @@
-import { createPool, type Pool, type PoolOptions } from '@pool/core';
-import { adminQuery, startMysql, startPostgres, startTdsServer, type PostgresServer } from '@pool/testbed';
+import type { Driver } from '@pool/core';
+import {
+  adminQuery,
+  startMysql,
+  startPostgres,
+  startReplicaSet,
+  startTdsServer,
+  type PostgresServer,
+  type ReplicaSet,
+} from '@pool/testbed';
 
 export interface Server {
   readonly url: string;
@@ -12,7 +20,9 @@ export interface Server {
 export interface Database {
   readonly label: string;
   start(): Promise<Server>;
-  createPool(url: string, options: PoolOptions): Promise<Pool>;
+  /** Starts a primary with two streaming replicas. */
+  startReplicaSet?: () => Promise<ReplicaSet>;
+  driver(url: string): Promise<Driver<unknown>>;
   /** Makes an ordinary login with a place for its tables, and returns its URL. */
   createLogin(server: string, name: string): Promise<string>;
   limitLogin?: (name: string, connections: number) => string;
@@ -32,6 +42,8 @@ export interface Database {
   /** An expression that is null or empty until `setTenant` has run. */
   readonly tenant: string;
   setTenant(tenant: string): string;
+  /** The tenant's name in `settings`. */
+  readonly tenantSetting: string;
   readonly tenantRoutine: { create: string; call: string };
   readonly temporaryTable: { create: string; read: string };
   /** Takes a session's lock without waiting, and gives `n` = 1 if it got it. */
@@ -58,7 +70,8 @@ const POSTGRES_SESSIONS = `select pid as n from pg_stat_activity
 const postgres: Database = {
   label: 'PostgreSQL',
   start: () => startPostgres(),
-  createPool: async (url, options) => createPool((await import('@pool/pg')).pgDriver(url), options),
+  startReplicaSet: () => startReplicaSet('postgres', { replicas: 2 }),
+  driver: async (url) => (await import('@pool/pg')).pgDriver(url),
   async createLogin(server, name) {
     await adminQuery(server, `create user ${name} password 'secret'; create schema authorization ${name}`);
     return urlWith(server, { username: name, password: 'secret' });
@@ -82,6 +95,7 @@ const postgres: Database = {
   kill: (id) => `select pg_terminate_backend(${id})`,
   sleep: (seconds) => `select pg_sleep(${seconds})`,
   tenant: "current_setting('app.tenant', true)",
+  tenantSetting: 'app.tenant',
   setTenant: (tenant) => `set app.tenant = '${tenant}'`,
   tenantRoutine: {
     create: `create function enter_tenant() returns text language sql
@@ -99,7 +113,9 @@ function mysqlFamily(flavor: 'mysql' | 'mariadb', label: string): Database {
   const database: Database = {
     label,
     start: () => startMysql({ flavor }),
-    createPool: async (url, options) => createPool((await import('@pool/mysql2')).mysql2Driver(url), options),
+    startReplicaSet: () =>
+      startReplicaSet(flavor, { replicas: 2, settings: { log_bin_trust_function_creators: true } }),
+    driver: async (url) => (await import('@pool/mysql2')).mysql2Driver(url),
     async createLogin(server, name) {
       await runAll(server, [
         `create database ${name}`,
@@ -122,6 +138,7 @@ function mysqlFamily(flavor: 'mysql' | 'mariadb', label: string): Database {
     // A sleep that is the whole statement ends without an error when it is interrupted.
     sleep: (seconds) => `select n from counter where sleep(${seconds}) = 0`,
     tenant: 'cast(@tenant as char)',
+    tenantSetting: '@tenant',
     setTenant: (tenant) => `set @tenant = '${tenant}'`,
     tenantRoutine: {
       create:
@@ -140,7 +157,7 @@ const setSessionContext = (tenant: string) => `exec sp_set_session_context N'ten
 const mssql: Database = {
   label: 'TDS stand-in',
   start: () => startTdsServer(),
-  createPool: async (url, options) => createPool((await import('@pool/mssql')).mssqlDriver(url), options),
+  driver: async (url) => (await import('@pool/mssql')).mssqlDriver(url),
   async createLogin(server, name) {
     await adminQuery(server, `create database ${name}`);
     return urlWith(server, { pathname: name });
@@ -154,6 +171,7 @@ const mssql: Database = {
   kill: (id) => `kill ${id}`,
   sleep: (seconds) => `waitfor delay '00:00:${seconds.toFixed(3).padStart(6, '0')}'`,
   tenant: "cast(session_context(N'tenant') as nvarchar(20))",
+  tenantSetting: 'tenant',
   setTenant: setSessionContext,
   tenantRoutine: {
     create: `create procedure enter_tenant as ${setSessionContext('a')}`,

@@ -194,14 +194,16 @@ describe.each(['postgres', mysqlFlavor()])('a cluster on %s', (kind) => {
       const db = open(servers, { catchUpMs: 250 });
       const seen = { pairs: 0, stale: 0, lost: 0, failed: [] };
       let running = true;
+      let rest;
 
       async function caller(id) {
         const versionOn = async (source) =>
           (await source.query(sql`select version from item where id = ${id}`)).rows[0].version;
         for (let version = 1; running; version++) {
+          await rest;
           try {
             const update = (on) => on.query(sql`update item set version = ${version} where id = ${id}`);
-          await (version % 4 === 0 ? db.transaction(update) : update(db));
+            await (version % 4 === 0 ? db.transaction(update) : update(db));
             // The failover may lose a write. A read is stale if the primary has what it lacked.
             if ((await versionOn(db.replica)) < version)
               seen[(await versionOn(db)) < version ? 'lost' : 'stale']++;
@@ -225,6 +227,12 @@ describe.each(['postgres', mysqlFlavor()])('a cluster on %s', (kind) => {
       }
       const untilStates = (...expected) => vi.waitUntil(() => states(db).join() === expected.join(), POLLING);
 
+      /** With the writers at full speed, a replica might never work off its backlog. */
+      async function recover() {
+        await (rest = Promise.all([a, b].map((replica) => servers.catchUp(replica))));
+        await untilStates('up', 'up');
+      }
+
       const ids = await Promise.all(Array.from({ length: CALLERS }, () => insert(db)));
       const callers = ids.map(caller);
       const shares = {};
@@ -236,11 +244,11 @@ describe.each(['postgres', mysqlFlavor()])('a cluster on %s', (kind) => {
         await servers.pause(b);
         shares.bothPaused = await phase();
         for (const replica of [a, b]) await servers.resume(replica);
-        await untilStates('up', 'up');
+        await recover();
         await b.halt({ crash: true });
         shares.oneKilled = await phase();
         await b.start();
-        await untilStates('up', 'up');
+        await recover();
         shares.recovered = await phase();
         expect(seen).toMatchObject({ lost: 0, failed: [] });
 
@@ -249,6 +257,7 @@ describe.each(['postgres', mysqlFlavor()])('a cluster on %s', (kind) => {
         await servers.primary.halt({ crash: true });
         await servers.promote(a);
         await servers.follow(b, a);
+        await (rest = servers.catchUp(b, a));
         await untilStates('down', 'up');
         shares.promoted = await phase();
       } finally {

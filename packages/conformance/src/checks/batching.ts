@@ -152,12 +152,7 @@ const checks = [
       for (const result of [results[1], results[3], await pool.query(read)])
         assert.equal(result?.rows[0]?.tenant ?? '', '', "a read saw an earlier member's tenant");
     };
-    // A driver that learns of the change may keep `enter` out of batches, so only two reads have to join.
-    await whenBatched(pool, 2, async () => {
-      await scene();
-      await queued(pool, () => times(2, () => pool.query(read)));
-    });
-    for (let run = 0; run < RUNS_UNTIL_HOT; run++) await scene();
+    await whenBatched(pool, 4, scene);
   }),
 
   check(

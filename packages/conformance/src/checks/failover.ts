@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setTimeout as pause } from 'node:timers/promises';
 import { failover, type Driver, type Pool } from '@pool/core';
 import { check, topic } from '../check.js';
 import { outcome } from '../outcome.js';
@@ -11,6 +12,8 @@ async function demoteSpare(rig: Rig): Promise<void> {
 
 async function assertNoChurn(rig: Rig, pool: Pool, write: () => Promise<unknown>): Promise<void> {
   for (let run = 0; run < 3; run++) await rig.fails('the write', write());
+  // The pool may be asking over another connection whether the address has moved.
+  await pause(300);
   await rig.nextSession(pool);
   assert.equal(pool.stats().evicted, 0, 'a refused write cost a connection');
 }

@@ -1,3 +1,4 @@
+import { createCluster, createPool } from '@pool/core';
 import { addressOf, DATABASES, type DatabaseName } from '../databases.js';
 
 export type Row = Record<string, unknown>;
@@ -20,6 +21,8 @@ export interface Settings {
   queryTimeoutMs?: number;
   /** Leaves out the `error` listeners that some pools ask their users to add. */
   noListeners?: boolean;
+  /** Further options in the pool's own terms. */
+  own?: object;
 }
 
 export interface Contestant {
@@ -27,6 +30,11 @@ export interface Contestant {
   readonly database: DatabaseName;
   readonly ours?: true;
   open(url: string, settings: Settings): Promise<Subject>;
+  /** Only for a pool that promises fresh reads from replicas. */
+  readonly openCluster?: (
+    primary: string,
+    replicas: string[],
+  ) => Promise<Record<'write' | 'read', Subject['query']>>;
 }
 
 const ignore = () => undefined;
@@ -63,35 +71,44 @@ function subjectOf<Pool, Connection extends { release(): unknown }>(
 }
 
 function ours(database: DatabaseName, adapter: string): Contestant {
+  const open = async (url: string, options = {}) =>
+    createPool(await DATABASES[database].driver(url), options);
   return {
     label: `@pool/${adapter}`,
     database,
     ours: true,
     async open(url, { max, acquireTimeoutMs, queryTimeoutMs: timeoutMs }) {
-      const pool = await DATABASES[database].createPool(url, given({ max, acquireTimeoutMs }));
+      const pool = await open(url, given({ max, acquireTimeoutMs }));
       return subjectOf(
         pool,
         () => pool.acquire(),
         async (target, text) => (await target.query(text, [], given({ timeoutMs }))).rows,
       );
     },
+    async openCluster(primary, replicas) {
+      const cluster = createCluster({
+        primary: await open(primary),
+        replicas: await Promise.all(replicas.map((url) => open(url))),
+      });
+      return {
+        write: async (text) => (await cluster.query(text)).rows,
+        read: async (text) => (await cluster.replica.query(text)).rows,
+      };
+    },
   };
 }
 
-export const CONTESTANTS: Record<string, Contestant> = {
-  'pool-pg': ours('postgres', 'pg'),
-  'pool-mysql': ours('mysql', 'mysql2'),
-  'pool-mariadb': ours('mariadb', 'mysql2'),
-  'pool-mssql': ours('mssql', 'mssql'),
+const PEERS = {
   pg: {
     label: 'pg.Pool',
     database: 'postgres',
-    async open(url, { max, acquireTimeoutMs, queryTimeoutMs, noListeners }) {
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs, noListeners, own }) {
       const { default: pg } = await import('pg');
       const pool = new pg.Pool(
         given({
           ...loginOf(url),
           max,
+          ...own,
           connectionTimeoutMillis: acquireTimeoutMs,
           query_timeout: queryTimeoutMs,
           statement_timeout: queryTimeoutMs,
@@ -162,9 +179,11 @@ export const CONTESTANTS: Record<string, Contestant> = {
   mysql2: {
     label: 'mysql2',
     database: 'mysql',
-    async open(url, { max, acquireTimeoutMs, queryTimeoutMs: timeout }) {
-      const { createPool } = await import('mysql2/promise');
-      const pool = createPool(given({ uri: url, connectionLimit: max, connectTimeout: acquireTimeoutMs }));
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs: timeout, own }) {
+      const mysql = await import('mysql2/promise');
+      const pool = mysql.createPool(
+        given({ uri: url, connectionLimit: max, connectTimeout: acquireTimeoutMs, ...own }),
+      );
       return subjectOf(
         pool,
         () => pool.getConnection(),
@@ -175,15 +194,16 @@ export const CONTESTANTS: Record<string, Contestant> = {
   mariadb: {
     label: 'mariadb',
     database: 'mariadb',
-    async open(url, { max, acquireTimeoutMs, queryTimeoutMs }) {
-      const { createPool } = await import('mariadb');
-      const pool = createPool(
+    async open(url, { max, acquireTimeoutMs, queryTimeoutMs, own }) {
+      const mariadb = await import('mariadb');
+      const pool = mariadb.createPool(
         given({
           ...loginOf(url),
           connectionLimit: max,
           acquireTimeout: acquireTimeoutMs,
           queryTimeout: queryTimeoutMs,
           socketTimeout: queryTimeoutMs,
+          ...own,
         }),
       );
       return subjectOf(
@@ -193,4 +213,28 @@ export const CONTESTANTS: Record<string, Contestant> = {
       );
     },
   },
+} satisfies Record<string, Contestant>;
+
+/** A peer with its own option for giving each borrower a clean session. */
+function resetting(peer: Contestant, option: string, value: unknown): Contestant {
+  return {
+    ...peer,
+    label: `${peer.label} with \`${option}: ${String(value)}\``,
+    open: (url, settings) => peer.open(url, { ...settings, own: { [option]: value } }),
+  };
+}
+
+export const CONTESTANTS: Record<string, Contestant> = {
+  'pool-pg': ours('postgres', 'pg'),
+  'pool-mysql': ours('mysql', 'mysql2'),
+  'pool-mariadb': ours('mariadb', 'mysql2'),
+  'pool-mssql': ours('mssql', 'mssql'),
+  pg: PEERS.pg,
+  'pg-reset': resetting(PEERS.pg, 'maxUses', 1),
+  knex: PEERS.knex,
+  'postgres.js': PEERS['postgres.js'],
+  mysql2: PEERS.mysql2,
+  'mysql2-reset': resetting(PEERS.mysql2, 'resetOnRelease', true),
+  mariadb: PEERS.mariadb,
+  'mariadb-reset': resetting(PEERS.mariadb, 'resetAfterUse', true),
 };

@@ -31,9 +31,10 @@ const verdicts: Verdicts = {};
 
 async function work(): Promise<void> {
   for (let cell; (cell = cells.shift());) {
-    const [faultName, { needs }, name, { database, ours }] = cell;
+    const [faultName, { needs }, name, { database, ours, openCluster }] = cell;
+    const lacksCluster = needs === 'startReplicaSet' && openCluster === undefined;
     const { verdict, detail = '' }: Result =
-      needs !== undefined && DATABASES[database][needs] === undefined
+      lacksCluster || (needs !== undefined && DATABASES[database][needs] === undefined)
         ? { verdict: 'n/a' }
         : await runCell(faultName, name, servers.get(database)?.url ?? '');
     (verdicts[faultName] ??= {})[name] = verdict;

@@ -14,7 +14,7 @@ export interface Fault {
   /** What is done and what must follow, as the docs give it. */
   readonly criterion: string;
   /** The fault cannot be staged on a database that lacks this. */
-  readonly needs?: 'limitLogin' | 'startSuccessor';
+  readonly needs?: 'limitLogin' | 'startSuccessor' | 'startReplicaSet';
   /** It disturbs the whole server, so the cell starts one of its own. */
   readonly ownServer?: true;
   /** Rejects if the pool misses the criterion. */
@@ -31,6 +31,7 @@ export function staging<T>(step: Promise<T>): Promise<T> {
 }
 
 export interface Stage {
+  readonly contestant: Contestant;
   readonly database: Database;
   readonly server: Server;
   readonly login: string;
@@ -57,6 +58,7 @@ export async function setStage(contestant: Contestant, fault: Fault, sharedUrl: 
   await runAll(url, SCHEMA);
   const proxy = await startFaultProxy(addressOf(url));
   return {
+    contestant,
     database,
     server,
     login,

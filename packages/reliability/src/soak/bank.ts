@@ -1,9 +1,12 @@
-import { sql, type CallOptions, type Pool, type Queryable } from '@pool/core';
+import { sql, type CallOptions, type Cluster, type Pool, type Queryable } from '@pool/core';
 import type { Database } from '../databases.js';
 import { ACCOUNTS, Ledger, OPENING_BALANCE, tenantOf, type Outcome } from './ledger.js';
 import type { Random } from './random.js';
 
 const holderOf = (account: number) => `holder ${account}`;
+
+export const holdersView = (filter: string) =>
+  `create or replace view holders as select id, holder from accounts where ${filter}`;
 
 export function bankSchema(): string[] {
   const accounts = Array.from(
@@ -15,6 +18,8 @@ export function bankSchema(): string[] {
     `insert into accounts values ${accounts.join(', ')}`,
     // No key, so that a repeated write shows as a second row.
     'create table transfers (id int, payer int, payee int, amount int, caller int, tenant varchar(20))',
+    'create index transfers_by_id on transfers (id)',
+    holdersView('true'),
   ];
 }
 
@@ -30,14 +35,22 @@ export class Bank {
   reads = 0;
   wrongAnswers = 0;
   foreignTenants = 0;
+  /** Reads of a transfer on `replica`, right after its commit, and those that missed it. */
+  readBacks = 0;
+  staleReads = 0;
   /** The share of operations that are reads. */
   readPercent = 80;
-  readonly #pool: Pool;
+  readonly #pool: Pool | Cluster;
+  readonly #reader: Pick<Pool, 'query'>;
   readonly #database: Database;
+  readonly #ownsSessions: boolean;
 
-  constructor(pool: Pool, database: Database) {
+  /** Without `ownsSessions`, as behind a transaction pooler, a tenant is given only through `settings`. */
+  constructor(pool: Pool | Cluster, database: Database, ownsSessions: boolean) {
     this.#pool = pool;
+    this.#reader = 'replica' in pool ? pool.replica : pool;
     this.#database = database;
+    this.#ownsSessions = ownsSessions;
   }
 
   /** One operation of one caller. Resolves to whether it succeeded. */
@@ -57,14 +70,13 @@ export class Bank {
   }
 
   async #read(random: Random, limits: CallOptions | undefined): Promise<void> {
-    if (random.percent(5)) return this.#expectNoTenant(this.#pool);
+    if (random.percent(5)) return this.#expectNoTenant(this.#reader);
     const id = random.between(0, ACCOUNTS - 1);
-    const { rows } = await this.#pool.query(
-      random.percent(50)
-        ? sql`select id, holder from accounts where id = ${id}`
-        : sql`select balance, holder, id from accounts where holder = ${holderOf(id)} and id = ${id}`,
-      limits,
-    );
+    const plain = random.percent(50)
+      ? sql`select id, holder from accounts where id = ${id}`
+      : sql`select balance, holder, id from accounts where holder = ${holderOf(id)} and id = ${id}`;
+    const query = random.percent(5) ? sql`select id, holder from holders where id = ${id}` : plain;
+    const { rows } = await this.#reader.query(query, limits);
     this.reads++;
     if (rows.length !== 1 || rows[0]?.id !== id || rows[0].holder !== holderOf(id)) this.wrongAnswers++;
   }
@@ -81,7 +93,10 @@ export class Bank {
     const payer = random.between(0, ACCOUNTS - 1);
     const payee = (payer + random.between(1, ACCOUNTS - 1)) % ACCOUNTS;
     const amount = random.between(1, 50);
+    const bySettings = !this.#ownsSessions || random.percent(50);
+    const settings = bySettings ? { [this.#database.tenantSetting]: tenantOf(caller) } : undefined;
     const enter = async (session: Queryable) => {
+      if (bySettings) return;
       await this.#expectNoTenant(session);
       await session.query(this.#database.setTenant(tenantOf(caller)));
     };
@@ -98,15 +113,22 @@ export class Bank {
     try {
       if (random.percent(5)) {
         // A careless caller, who leaves the transaction open.
-        await this.#pool.use(async (lease) => {
-          await enter(lease);
-          await lease.query(this.#database.begin);
-          await move(lease);
-        });
+        await this.#pool.use(
+          async (lease) => {
+            await enter(lease);
+            await lease.query(this.#database.begin);
+            await move(lease);
+          },
+          { settings },
+        );
         return;
       }
-      if (random.percent(50)) await this.#pool.transaction((tx) => enter(tx).then(() => move(tx)), limits);
-      else await this.#pool.use((lease) => enter(lease).then(() => lease.transaction(move, limits)));
+      if (random.percent(50))
+        await this.#pool.transaction((tx) => enter(tx).then(() => move(tx)), { ...limits, settings });
+      else
+        await this.#pool.use((lease) => enter(lease).then(() => lease.transaction(move, limits)), {
+          settings,
+        });
       outcome = 'acknowledged';
     } catch (error) {
       if (errorCode(error) === 'POOL_COMMIT_UNKNOWN') outcome = 'unknown';
@@ -114,6 +136,10 @@ export class Bank {
     } finally {
       this.ledger.record(id, outcome);
     }
+    if (this.#reader === this.#pool) return;
+    const { rowCount } = await this.#reader.query(sql`select id from transfers where id = ${id}`);
+    this.readBacks++;
+    if (rowCount === 0) this.staleReads++;
   }
 
   #insert(...numbers: [id: number, payer: number, payee: number, amount: number, caller: number]): string {

@@ -1,22 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { FaultProxy } from '@pool/conformance';
 import type { Pool } from '@pool/core';
-import { adminQuery } from '@pool/testbed';
-import type { Database, Server } from '../databases.js';
+import { adminQuery, type ReplicaSet, type Server } from '@pool/testbed';
 import { holdsWithin } from '../waiting.js';
+import { holdersView } from './bank.js';
 import type { Random } from './random.js';
+import type { ResetFault } from './reset-faults.js';
+import type { Site } from './site.js';
 
 export const CALLERS = 200;
 const PATIENCE_MS = 10_000;
-
-export interface Site {
-  readonly database: Database;
-  readonly server: Server;
-  /** The pool's login, without the proxy. */
-  readonly url: string;
-  readonly proxy: FaultProxy;
-  readonly pool: Pool;
-}
 
 /** Resolves to whether the pool was seen to be hit. */
 type Disturbance = (site: Site, random: Random) => Promise<boolean>;
@@ -40,7 +32,66 @@ async function resize(pool: Pool, max: number, isReached: (total: number) => boo
   return reached;
 }
 
-export const DISTURBANCES: Record<string, Disturbance> = {
+function spoilsResets(fault: ResetFault): Disturbance {
+  return async ({ pool, resets }) => {
+    // So that a round does not wait 5 s for a reset that hangs.
+    if (fault === 'hangs') pool.configure({ validationTimeoutMs: 1000 });
+    const spoil = () => holdsWithin(PATIENCE_MS, resets.spoilNext(3, fault));
+    const hit = await (fault === 'late' ? spoil() : losesConnection(pool, spoil));
+    pool.configure({ validationTimeoutMs: 5000 });
+    return hit;
+  };
+}
+
+/** Those that can be staged on the site. */
+export function disturbancesFor({ cluster, ownsSessions }: Site): Record<string, Disturbance> {
+  return { ...EVERYWHERE, ...(ownsSessions && ON_OWN_SESSIONS), ...(cluster && ON_CLUSTERS) };
+}
+
+const ON_OWN_SESSIONS: Record<string, Disturbance> = {
+  /** Another client makes a view set a tenant for its readers, for a while. */
+  async 'hidden change'({ database, pool, url }) {
+    await adminQuery(url, holdersView('enter_tenant() is not null'));
+    const isPlanted = async () => {
+      await using lease = await pool.acquire();
+      await lease.query('select id from holders where id = 1');
+      return Boolean((await lease.query(`select ${database.tenant} as tenant`)).rows[0]?.tenant);
+    };
+    const hit = await holdsWithin(PATIENCE_MS, () => isPlanted().catch(() => false));
+    await sleep(400);
+    await adminQuery(url, holdersView('true'));
+    return hit;
+  },
+  'failing reset': spoilsResets('fails'),
+  'late reset': spoilsResets('late'),
+  'hanging reset': spoilsResets('hangs'),
+};
+
+function onReplica(
+  state: string,
+  upset: (set: ReplicaSet, replica: Server) => Promise<() => Promise<void>>,
+): Disturbance {
+  return async ({ cluster, replicaSet }, random) => {
+    const at = random.between(0, 1);
+    const replica = replicaSet?.replicas[at];
+    if (!replicaSet || !replica) return false;
+    const mend = await upset(replicaSet, replica);
+    const hit = await holdsWithin(PATIENCE_MS, () => cluster?.stats().replicas[at]?.state === state);
+    await mend();
+    return hit;
+  };
+}
+
+const ON_CLUSTERS: Record<string, Disturbance> = {
+  'lagging replica': onReplica('behind', (set, replica) =>
+    set.pause(replica).then(() => () => set.resume(replica)),
+  ),
+  'crashed replica': onReplica('down', (_, replica) =>
+    replica.halt({ crash: true }).then(() => () => replica.start()),
+  ),
+};
+
+const EVERYWHERE: Record<string, Disturbance> = {
   kill: ({ database, pool, url }, random) => {
     const victims = random.between(2, 6);
     return losesConnection(pool, async () => {
@@ -76,11 +127,12 @@ export const DISTURBANCES: Record<string, Disturbance> = {
     const { max } = pool.stats();
     return resize(pool, max + random.between(2, 10), (total) => total > max);
   },
-  async suspend({ pool }) {
+  async suspend({ cluster, pool }) {
     pool.suspend();
     const drained = await holdsWithin(PATIENCE_MS, () => {
       const { active, waiting } = pool.stats();
-      return active === 0 && waiting === CALLERS;
+      // Some of a cluster's callers wait for the primary's position, outside its queue.
+      return active === 0 && (cluster ? waiting > 0 : waiting === CALLERS);
     });
     pool.softEvict();
     pool.resume();

@@ -1,4 +1,4 @@
-import type { PoolStats } from '@pool/core';
+import type { ClusterStats, PoolStats } from '@pool/core';
 import type { Bank } from './bank.js';
 import type { Ledger } from './ledger.js';
 
@@ -8,13 +8,16 @@ const MOST_HEAP_GROWTH_BYTES = 2 * 2 ** 20;
 const EXPECTED_ERRORS = new Set([
   ...['POOL_ACQUIRE_TIMEOUT', 'POOL_QUERY_TIMEOUT', 'POOL_CONNECTION_LOST', 'POOL_COMMIT_UNKNOWN'],
   ...['ECONNRESET', 'EPIPE'],
-  ...['57P01', '57P02', 'Connection terminated unexpectedly'],
+  ...['57P01', '57P02', '08P01', 'Connection terminated unexpectedly'],
   ...['PROTOCOL_CONNECTION_LOST', 'ER_SERVER_SHUTDOWN'],
 ]);
 
 export interface Findings {
   audit: ReturnType<Ledger['audit']>;
   bank: Bank;
+  clusterStats: ClusterStats | undefined;
+  /** With no pooler or cluster in between, the pool is expected to batch and to prepare. */
+  isDirect: boolean;
   /** After each round, with no call under way. */
   heapBytes: number[];
   hits: Map<string, number>;
@@ -27,8 +30,35 @@ const listed = (counts: Iterable<[string, number]>) =>
   [...counts].map(([name, count]) => `${name} ${count}`).join(', ') || 'none';
 const mebibytes = (bytes: number) => (bytes / 2 ** 20).toFixed(1);
 
-export function judge(findings: Findings): [name: string, holds: boolean, evidence: string][] {
-  const { audit, bank, heapBytes, hits, leftoverSessions, reuses, stats } = findings;
+type Verdict = [name: string, holds: boolean, evidence: string];
+
+function judgeSpeedUps({ reuses, stats }: Findings): Verdict[] {
+  return [
+    ['batches', stats.batches > 0, `${stats.batchedReads} reads in ${stats.batches} batches`],
+    ['cache', reuses > 0, `${reuses} reuses of a prepared statement seen on the server`],
+  ];
+}
+
+function judgeCluster(
+  { readBacks, staleReads }: Bank,
+  { primaryReads, replicaReads }: ClusterStats,
+): Verdict[] {
+  return [
+    [
+      'fresh',
+      readBacks > 0 && staleReads === 0,
+      `${staleReads} of ${readBacks} reads missed their caller's commit`,
+    ],
+    [
+      'replicas',
+      replicaReads > 0,
+      `${replicaReads} reads went to a replica, and ${primaryReads} to the primary`,
+    ],
+  ];
+}
+
+export function judge(findings: Findings): Verdict[] {
+  const { audit, bank, clusterStats, heapBytes, hits, isDirect, leftoverSessions, stats } = findings;
   const acknowledged = bank.ledger.idsOf('acknowledged').length;
   const refused = bank.ledger.idsOf('refused').length;
   const unexpected = [...bank.errors].filter(([code]) => !EXPECTED_ERRORS.has(code));
@@ -76,8 +106,8 @@ export function judge(findings: Findings): [name: string, holds: boolean, eviden
       heapGrowth <= MOST_HEAP_GROWTH_BYTES,
       `MiB after each round: ${heapBytes.map(mebibytes).join(' ')}`,
     ],
-    ['batches', stats.batches > 0, `${stats.batchedReads} reads in ${stats.batches} batches`],
-    ['cache', reuses > 0, `${reuses} reuses of a prepared statement seen on the server`],
+    ...(isDirect ? judgeSpeedUps(findings) : []),
+    ...(clusterStats ? judgeCluster(bank, clusterStats) : []),
     ['faults', [...hits.values()].every((count) => count > 0), listed(hits)],
   ];
 }

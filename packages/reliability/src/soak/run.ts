@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startFaultProxy } from '@pool/conformance';
 import { adminQuery } from '@pool/testbed';
-import { addressOf, DATABASES, runAll, urlWith } from '../databases.js';
 import { endingWithin, holdsWithin } from '../waiting.js';
-import { Bank, bankSchema } from './bank.js';
-import { CALLERS, DISTURBANCES, type Site } from './disturbances.js';
+import { Bank } from './bank.js';
+import { CALLERS, disturbancesFor } from './disturbances.js';
 import type { Findings } from './invariants.js';
 import type { Account, Transfer } from './ledger.js';
 import { Random } from './random.js';
 import type { Sabotage } from './sabotage.js';
+import { onSite, type Layout, type Site } from './site.js';
 
 /** Longer than the default acquire timeout, so a caller that is still busy by then hangs. */
 const PATIENCE_MS = 45_000;
@@ -34,49 +33,34 @@ const COUNT_REUSES = {
 
 export type SoakDatabase = keyof typeof COUNT_REUSES;
 
-export interface Plan {
+export interface Plan extends Layout {
   database: SoakDatabase;
   seed: number;
   seconds: number;
   sabotages: Sabotage[];
 }
 
-export async function soak(plan: Plan): Promise<Findings> {
-  const database = DATABASES[plan.database];
-  const server = await database.start();
-  try {
-    const url = await database.createLogin(server.url, 'bank');
-    await runAll(url, bankSchema());
-    await using proxy = await startFaultProxy(addressOf(url));
-    const options = plan.sabotages.reduce((all, { options }) => ({ ...all, ...options }), {});
-    const pool = await database.createPool(urlWith(url, { port: String(proxy.port) }), {
-      allowSuspension: true,
-      ...options,
-    });
-    try {
-      return await exercise({ database, server, url, proxy, pool }, plan);
-    } finally {
-      await pool.close({ timeoutMs: 0 });
-    }
-  } finally {
-    await server.stop();
-  }
+export function soak(plan: Plan): Promise<Findings> {
+  const options = plan.sabotages.reduce((all, { options }) => ({ ...all, ...options }), {});
+  return onSite(plan, options, (site) => exercise(site, plan));
 }
 
 async function exercise(site: Site, plan: Plan): Promise<Findings> {
-  const { database, pool, url } = site;
+  const { cluster, database, pool, proxy, url } = site;
   const random = new Random(plan.seed);
-  const bank = new Bank(pool, database);
+  const bank = new Bank(cluster ?? pool, database, site.ownsSessions);
+  const disturbances = disturbancesFor(site);
   const callers = Array.from({ length: CALLERS }, () => random.fork());
-  const hits = new Map(Object.keys(DISTURBANCES).map((name) => [name, 0]));
+  const hits = new Map(Object.keys(disturbances).map((name) => [name, 0]));
   const heapBytes: number[] = [];
+  const isDirect = plan.pgbouncer === undefined && !plan.cluster;
   let reuses = 0;
 
   const endsAt = performance.now() + plan.seconds * 1000;
   // The first round warms the heap up, so there are at least two.
   while (heapBytes.length < 2 || performance.now() < endsAt) {
     await whileServing(bank, callers, async () => {
-      for (const [name, disturb] of random.shuffled(Object.entries(DISTURBANCES))) {
+      for (const [name, disturb] of random.shuffled(Object.entries(disturbances))) {
         bank.readPercent = random.percent(30) ? 99 : 70;
         await sleep(random.between(100, 300));
         if (await disturb(site, random)) hits.set(name, (hits.get(name) ?? 0) + 1);
@@ -86,26 +70,28 @@ async function exercise(site: Site, plan: Plan): Promise<Findings> {
       bank.readPercent = 100;
       const enoughReads = bank.reads + 2000;
       await holdsWithin(PATIENCE_MS, () => bank.reads >= enoughReads);
-      await holdsWithin(WAIT_FOR_BATCH_MS, () => pool.stats().batches > 0);
+      if (isDirect) await holdsWithin(WAIT_FOR_BATCH_MS, () => pool.stats().batches > 0);
     });
-    reuses += await COUNT_REUSES[plan.database](site);
+    if (isDirect) reuses += await COUNT_REUSES[plan.database](site);
     for (const sabotage of plan.sabotages) await sabotage.afterRound?.(site, bank);
     heapBytes.push(liveHeapBytes());
   }
 
   await holdsWithin(5000, () => pool.stats().active === 0);
   const stats = pool.stats();
-  await pool.close({ timeoutMs: 5000 });
+  const clusterStats = cluster?.stats();
+  await (cluster ?? pool).close({ timeoutMs: 5000 });
   let leftoverSessions = 0;
   await holdsWithin(5000, async () => {
-    leftoverSessions = (await adminQuery(url, database.otherSessions)).length;
+    // PgBouncer keeps its own sessions, so there the pool's links are counted.
+    leftoverSessions = plan.pgbouncer ? proxy.open : (await adminQuery(url, database.otherSessions)).length;
     return leftoverSessions === 0;
   });
   const audit = bank.ledger.audit(
     await adminQuery<Account>(url, 'select * from accounts'),
     await adminQuery<Transfer>(url, 'select * from transfers'),
   );
-  return { audit, bank, heapBytes, hits, leftoverSessions, reuses, stats };
+  return { audit, bank, clusterStats, heapBytes, hits, isDirect, leftoverSessions, reuses, stats };
 }
 
 async function whileServing(bank: Bank, callers: Random[], during: () => Promise<void>): Promise<void> {

@@ -3,7 +3,7 @@ import type { PoolOptions } from '@pool/core';
 import { adminQuery } from '@pool/testbed';
 import { runAll } from '../databases.js';
 import type { Bank } from './bank.js';
-import type { Site } from './disturbances.js';
+import type { Site } from './site.js';
 
 export interface Sabotage {
   options?: PoolOptions;
