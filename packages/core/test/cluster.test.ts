@@ -44,6 +44,16 @@ describe('freshness', () => {
     expect((await read()).on).toBe('b');
   });
 
+  test('a replica is seen to be behind even while another answers every read', async () => {
+    const { a, clock, read, write, states } = await warm();
+    a.pause();
+    for (let n = 0; n < 20; n++) await write().then(() => read());
+    expect(states()).toEqual(['behind', 'up']);
+    const [asked, until] = [a.positionReads, clock.now() + 1000];
+    while (clock.now() < until) await write().then(() => read());
+    expect(a.positionReads - asked).toBeLessThanOrEqual(11);
+  });
+
   test('a position that was being read as a write ended does not stand for that write', async () => {
     const { a, b, db, clock, run, start } = await warm();
     for (const replica of [a, b]) replica.pause();

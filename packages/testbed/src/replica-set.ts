@@ -123,7 +123,13 @@ function mysqlEngine(flavor: MysqlFlavor, settings?: Settings): Engine {
   let lastId = 0;
 
   async function start(role: Settings) {
-    const replication = { log_bin: 'binlog', relay_log: 'relay', sync_binlog: 0, server_id: ++lastId };
+    const replication = {
+      log_bin: 'binlog',
+      relay_log: 'relay',
+      relay_log_recovery: true,
+      sync_binlog: 0,
+      server_id: ++lastId,
+    };
     const server = await startMysql({
       flavor,
       settings: { ...replication, ...GTID_SETTINGS[flavor], ...role, ...settings },

@@ -18,6 +18,13 @@ export class History {
     this.#answers.push(answer);
   }
 
+  /** The newest answer from no later than `time`. */
+  until(time: number, newest: Answer): Answer | undefined {
+    if (newest.askedAt <= time) return newest;
+    const kept = this.#answers.findLast(({ askedAt }) => askedAt <= time);
+    return kept?.server === newest.server ? kept : undefined;
+  }
+
   /** The oldest answer that holds every commit from before `time`. It may be the newest, kept or not. */
   since(time: number, newest: Answer): Answer | undefined {
     const kept = this.#answers.find(({ askedAt }) => askedAt >= time);

@@ -28,7 +28,7 @@ export class Member<H = unknown> {
   /** A connect has failed since the last answer, so the server is not merely busy. */
   unreachable = false;
   wasReadOnly = false;
-  /** It kept a read waiting in vain, so no read waits for it until it has caught up. */
+  /** It lags by more than a read would wait, so no read waits for it until it has caught up. */
   behind = false;
   /** Reads that are on their way to it or running, and all that it has been given. */
   load = 0;

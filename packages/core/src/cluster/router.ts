@@ -100,9 +100,10 @@ export class Router<H> {
     if (answer !== undefined && !answer.readOnly) {
       const { history } = this.#freshness;
       if (member === primary) history.add(answer);
-      else if (member.behind) {
-        const { written } = history.since(member.askedAt - this.#catchUpMs, answer) ?? answer;
-        member.behind = written !== undefined && !member.has([written]);
+      else {
+        const due = history.until(member.askedAt - this.#catchUpMs, answer)?.written;
+        if (due !== undefined) member.behind = !member.has([due]);
+        else if (answer.written === undefined || member.has([answer.written])) member.behind = false;
       }
     }
     this.#news?.announce();
