@@ -6,6 +6,9 @@ import { root, run } from './shell.js';
 
 const scratch = inject('scratch');
 
+/** The last version that runs on Node 20. */
+export const SENTRY = '@sentry/node@11.27.0';
+
 export const tarball = (name) => join(scratch, `vendor/pool-${name}.tgz`);
 
 /** The version of a package that the checkout has, as npm's `name@version`. */

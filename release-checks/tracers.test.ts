@@ -2,12 +2,12 @@ import { sharedDatabase } from '@pool/testbed';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { installed, newProject, tarball } from './project.js';
+import { installed, newProject, SENTRY, tarball } from './project.js';
 import { root, run } from './shell.js';
 
 // The last versions that run on Node 20.
 const SDKS = [
-  '@sentry/node@11.27.0',
+  SENTRY,
   '@opentelemetry/instrumentation@0.223.3',
   '@opentelemetry/instrumentation-pg@0.76.0',
   '@opentelemetry/instrumentation-mysql2@0.69.0',
