@@ -153,7 +153,7 @@ describe.each(DROP_INS)('the drop-in for $kind', (dropIn) => {
   it('does not let a blocked event loop expire a connect', async () => {
     const answer = rows(open(url, {}, 1500), 'select 1 as n');
     await new Promise(setImmediate);
-    block(2000);
+    block(2500);
     expect(await answer).toEqual([{ n: 1 }]);
   });
 

@@ -42,7 +42,9 @@ export class LazyBorrows<Client extends CheckedOut> {
       hints: (text) => texts.lookUp(text),
       read: (text, values, native, caller) => calls.query(text, values, native, caller),
       checkOut: (caller) => calls.checkOut(wrap, caller),
-      finished: () => void (--this.#unfinished === 0 && this.#onAllFinished?.()),
+      finished: () => {
+        if (--this.#unfinished === 0) this.#onAllFinished?.();
+      },
       missedId: () => this.#giveUp(),
       error: (code, message) => env.error(code, message),
     };

@@ -59,7 +59,9 @@ export class Facade {
     });
     this.core = this.#dropIn.pool;
     this.#lazy = this.#dropIn.lazyBorrows(lazyBorrow, this.#checkOut);
-    onAssign(config, 'connectionLimit', (limit) => this.core.configure({ max: maxOf(Number(limit)) }));
+    onAssign(config, 'connectionLimit', (limit: unknown) =>
+      this.core.configure({ max: maxOf(Number(limit)) }),
+    );
   }
 
   /** Whether the program has put a method of its own in place of the callback pool's. */

@@ -26,6 +26,9 @@ export function sequelizeOnMysql(db: Sequelize, config?: PoolOptions): Pool {
   const borrow = promisify<PoolConnection>(pool.getConnection.bind(pool));
   manager.getConnection = () => borrow();
   manager.releaseConnection = (connection: PoolConnection) => connection.release();
-  manager.destroyConnection = (connection: PoolConnection) => Promise.resolve(connection.destroy());
+  manager.destroyConnection = (connection: PoolConnection) => {
+    connection.destroy();
+    return Promise.resolve();
+  };
   return pool;
 }

@@ -18,6 +18,7 @@ export function sequelizeOnPg(db: Sequelize, config?: PoolConfig): Pool {
     ...config,
     types: { getTypeParser: manager.getTypeParser.bind(manager) },
     // What Sequelize does to a connection of its own. Its escaping relies on the first setting.
+    // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the pool awaits it
     async onConnect(client) {
       await client.query('set standard_conforming_strings = on');
       await client.query(`set time zone ${/^'[+-]/.test(zone) ? `interval ${zone} hour to minute` : zone}`);
@@ -28,6 +29,9 @@ export function sequelizeOnPg(db: Sequelize, config?: PoolConfig): Pool {
   });
   manager.getConnection = () => pool.connect();
   manager.releaseConnection = (client: PoolClient) => client.release();
-  manager.destroyConnection = (client: PoolClient) => Promise.resolve(client.release(true));
+  manager.destroyConnection = (client: PoolClient) => {
+    client.release(true);
+    return Promise.resolve();
+  };
   return pool;
 }

@@ -1,3 +1,4 @@
+/* eslint-disable @typescript-eslint/no-require-imports -- a CommonJS program */
 const PgBoss = require('pg-boss');
 
 async function main() {

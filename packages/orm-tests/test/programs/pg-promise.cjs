@@ -1,3 +1,4 @@
+/* eslint-disable @typescript-eslint/no-require-imports -- a CommonJS program */
 const pgp = require('pg-promise')({ schema: 'pg_catalog' });
 
 async function main() {

@@ -52,7 +52,8 @@ export class Pool extends StockPool {
       });
     // Read at each connect: programs change `pool.options` to rotate a password or a host. The core times
     // a connect, because pg's own timer would count the time in which the event loop was blocked.
-    const readConfig = () => Object.assign(mergeConfig(options as ConnectionConfig), { connectionTimeoutMillis: 0 });
+    const readConfig = () =>
+      Object.assign(mergeConfig(options as ConnectionConfig), { connectionTimeoutMillis: 0 });
     readConfig();
     const driver = createDriver(
       { refreshes: false, get: () => Promise.resolve(readConfig()) },
@@ -81,7 +82,9 @@ export class Pool extends StockPool {
   override connect(callback: ConnectCallback): void;
   override connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
     const client = this[SELF].#connect();
-    return callback === undefined ? client : void handOver(client, callback);
+    if (callback === undefined) return client;
+    handOver(client, callback);
+    return undefined;
   }
 
   // pg's many overloads are inherited as they are; `#query` serves them all.
