@@ -8,7 +8,6 @@ import {
   type PoolOptions,
   type Queryable,
 } from '@pool/core';
-import type { Check } from './check.js';
 import { startFaultProxy, type Address, type FaultProxy } from './fault-proxy.js';
 import type { Harness, SessionId } from './harness.js';
 import { codeOf, errorOf, outcome, times, valueOf } from './outcome.js';
@@ -18,7 +17,7 @@ import { Table } from './table.js';
 export const CHECK_TIMEOUT_MS = 90_000;
 
 /** Runs one check, and leaves nothing behind whether it passes or not. */
-export async function runCheck(check: Check, harness: Harness): Promise<void> {
+export async function runCheck(check: { run(rig: Rig): Promise<void> }, harness: Harness): Promise<void> {
   const rig = new Rig(harness);
   try {
     await rig.start();

@@ -166,7 +166,7 @@ export const ignoresFailedBegin = both(
   neverPrepares,
   unpipelined,
   () => ({ status: undefined }),
-  runs((run, request) =>
+  runs(async (run, request) =>
     request.statement.text.endsWith('1 2') ? NO_ROWS : run(changed(request, { inTransaction: false })),
   ),
 );

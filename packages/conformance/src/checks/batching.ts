@@ -6,7 +6,7 @@ import { check, topic } from '../check.js';
 import { HiddenCounter } from '../hidden-counter.js';
 import { codeOf, errorOf, outcome, times, valueOf, type Outcome } from '../outcome.js';
 import type { Rig } from '../rig.js';
-import { RUNS_UNTIL_HOT, type Table } from '../table.js';
+import type { Table } from '../table.js';
 
 const HELD_UP_MS = 700;
 

@@ -146,7 +146,7 @@ export const commitChecks = topic(
         await staysPending(Promise.race([first, second]), 'the unconfirmed transaction');
         rig.proxy.restore();
         for (const result of await rig.settles('the transactions', Promise.all([first, second])))
-          valueOf(result, 'the transaction');
+          valueOf<unknown>(result, 'the transaction');
         assert.deepEqual(await table.contents(), { 1: 1, 2: 1 }, 'the wrong work was committed');
       },
     ),

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import type { Pool, Queryable, Sql } from '@pool/core';
+import type { Pool, Queryable, QueryResult, Sql } from '@pool/core';
 import { check, topic } from '../check.js';
 import type { Playground } from '../harness.js';
 import { codeOf, outcome, times } from '../outcome.js';
@@ -17,7 +17,7 @@ type Step =
 
 /** The two ways to borrow that are compared. */
 type Borrower = Pick<Pool, 'transaction'> & {
-  query(query: Sql): ReturnType<Pool['query']>;
+  query(query: Sql): Promise<QueryResult>;
   use<T>(work: (lease: Queryable) => Promise<T>): Promise<T>;
 };
 

@@ -36,8 +36,10 @@ export const LOAD_FAULTS: Record<string, Fault> = {
         const answered = await tolerated(call);
         if (answered && elapsedMs() >= MEASURED_FROM_MS && elapsedMs() - askedMs <= 1000) answers++;
       };
-      for (let arrivals = 0; elapsedMs() < OVERLOAD_MS; await sleep(2))
+      for (let arrivals = 0; elapsedMs() < OVERLOAD_MS;) {
         for (; arrivals < (2 * capacity * elapsedMs()) / 1000; arrivals++) void arrive();
+        await sleep(2);
+      }
       const share = answers / ((capacity * (elapsedMs() - MEASURED_FROM_MS)) / 1000);
       check(share >= 0.9, `${Math.round(100 * share)} % of the capacity`);
     },

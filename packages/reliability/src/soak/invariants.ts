@@ -62,7 +62,7 @@ export function judge(findings: Findings): Verdict[] {
   const acknowledged = bank.ledger.idsOf('acknowledged').length;
   const refused = bank.ledger.idsOf('refused').length;
   const unexpected = [...bank.errors].filter(([code]) => !EXPECTED_ERRORS.has(code));
-  const heapGrowth = (heapBytes.at(-1) ?? NaN) - (heapBytes[0] ?? NaN);
+  const heapGrowth = (heapBytes.at(-1) ?? NaN) - (heapBytes[1] ?? NaN);
   return [
     [
       'money',

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { PoolOptions } from '@pool/core';
 import { adminQuery } from '@pool/testbed';
 import { endingWithin, holdsWithin } from '../waiting.js';
 import { Bank } from './bank.js';
@@ -41,7 +42,7 @@ export interface Plan extends Layout {
 }
 
 export function soak(plan: Plan): Promise<Findings> {
-  const options = plan.sabotages.reduce((all, { options }) => ({ ...all, ...options }), {});
+  const options = plan.sabotages.reduce<PoolOptions>((all, { options }) => ({ ...all, ...options }), {});
   return onSite(plan, options, (site) => exercise(site, plan));
 }
 
@@ -57,8 +58,8 @@ async function exercise(site: Site, plan: Plan): Promise<Findings> {
   let reuses = 0;
 
   const endsAt = performance.now() + plan.seconds * 1000;
-  // The first round warms the heap up, so there are at least two.
-  while (heapBytes.length < 2 || performance.now() < endsAt) {
+  // The first two rounds warm the heap up, so there are at least three.
+  while (heapBytes.length < 3 || performance.now() < endsAt) {
     await whileServing(bank, callers, async () => {
       for (const [name, disturb] of random.shuffled(Object.entries(disturbances))) {
         bank.readPercent = random.percent(30) ? 99 : 70;
