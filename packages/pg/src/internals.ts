@@ -7,9 +7,13 @@ import pg from 'pg';
 import textParsers from 'pg-types/lib/textParsers.js';
 // pg-cursor imports these two in the same way. Older versions of pg export them nowhere else.
 import Result from 'pg/lib/result.js';
-import utils from 'pg/lib/utils.js';
+import untypedUtils from 'pg/lib/utils.js';
 
-export { Result, utils };
+export { Result };
+
+// Typed here, since the drop-in exports it and users have no types for pg's file.
+/** Users replace `prepareValue`, so it is looked up at each use. */
+export const utils: { prepareValue: (value: unknown) => unknown } = untypedUtils;
 
 /** pg's protocol connection. */
 export interface Wire extends EventEmitter {

@@ -14,7 +14,6 @@ declare module 'pg/lib/result.js' {
 }
 
 declare module 'pg/lib/utils.js' {
-  /** Users replace `prepareValue`, so it is looked up at each use. */
   const utils: { prepareValue: (value: unknown) => unknown };
   export default utils;
 }
