@@ -6,7 +6,7 @@ import { codeOf, outcome, times } from '../outcome.js';
 import type { Rig } from '../rig.js';
 import { seededRandom } from '../seeded-random.js';
 
-/** `CONFORMANCE_SEEDS=50` tries more programs than a usual run has time for. */
+/** `CONFORMANCE_SEEDS=20` tries more programs than a usual run has time for. */
 const SEEDS = Number(process.env.CONFORMANCE_SEEDS ?? 3);
 const STEPS = 60;
 const BURST = 8;
