@@ -5,7 +5,7 @@ import { LAYERS, type Pool } from '../pool.js';
 import { checkCallOptions } from '../resolve-options.js';
 import type { QueryMethods } from '../session/queryable.js';
 import { parseRequest } from '../session/request.js';
-import { snapshot } from '../session/snapshot.js';
+import { snapshot } from '../session/values.js';
 
 const CATCH_UP_MS = 50;
 

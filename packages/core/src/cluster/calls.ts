@@ -1,7 +1,7 @@
 import { PoolError } from '../errors.js';
 import type { CallOptions } from '../options.js';
 import type { Pool } from '../pool.js';
-import { snapshot } from '../session/snapshot.js';
+import { snapshot } from '../session/values.js';
 import type { Clock } from '../time/clock.js';
 import { Deadline } from '../time/deadline.js';
 import { limitsOf, type Limits } from './limits.js';
