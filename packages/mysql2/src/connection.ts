@@ -117,7 +117,10 @@ export class MysqlConnection {
 
   async close(): Promise<void> {
     const { wire } = this.#parts;
-    if (this.status() === 'dead') return this.destroy();
+    if (this.status() === 'dead') {
+      this.destroy();
+      return;
+    }
     const closed = new Promise((resolve) => wire.stream.once('close', resolve));
     this.#watcher = undefined;
     wire.end(ignore);

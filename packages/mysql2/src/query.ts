@@ -1,5 +1,5 @@
 import type { QueryRequest, QueryResult } from '@pool/core';
-import type { FieldPacket, QueryOptions, ResultSetHeader } from 'mysql2';
+import type { FieldPacket, QueryOptions } from 'mysql2';
 import type { MysqlConnection } from './connection.js';
 import type { Callback } from './internals.js';
 import type { Call } from './queue.js';
@@ -79,7 +79,7 @@ function plainRows({ config }: Wire, sql: string): QueryOptions | string {
 export function toResult(request: QueryRequest, result: unknown, fields: unknown): QueryResult {
   if (request.native !== undefined) return [result, fields] as unknown as QueryResult;
   if (!Array.isArray(result)) {
-    const { affectedRows, insertId } = result as ResultSetHeader;
+    const { affectedRows, insertId } = result as Record<'affectedRows' | 'insertId', number | string>;
     const written: QueryResult = { rows: [], rowCount: Number(affectedRows), columns: NO_COLUMNS };
     if (Number(insertId) !== 0) written.insertId = exactId(insertId);
     return written;

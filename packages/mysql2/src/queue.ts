@@ -164,6 +164,7 @@ export class CallQueue {
 
   async #prepare({ command, bound }: Call): Promise<void> {
     checkMembers(command, ['statement']);
+    this.#session.noteUse();
     const statement = await this.#statements.prepare(command.sql, bound !== undefined);
     command.statement = statement;
     bound?.checkCount(statement.parameterCount ?? statement.parameters.length);

@@ -133,9 +133,12 @@ export class Session {
     if (this.pending === undefined && this.#isDue) this.#clean();
     if (this.pending !== undefined || statement === undefined) return this.pending;
     if (this.#isUsed) return this.#leftovers.checkMidBorrow(statement, this.settings);
-    if (this.#leftovers.mayBeRead(statement, this.settings) && this.#origin?.isRestorable) this.#reset();
-    if (this.pending === undefined) this.#resets?.clearCountBefore(statement);
-    return this.pending;
+    if (this.#leftovers.mayBeRead(statement, this.settings) && this.#origin?.isRestorable) {
+      this.#reset();
+      return this.makeReady(statement);
+    }
+    this.#resets?.clearCountBefore(statement);
+    return undefined;
   }
 
   /** From here on a reset would wipe the borrower's own state. */

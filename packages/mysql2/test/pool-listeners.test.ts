@@ -62,8 +62,9 @@ test("the promise pool goes through the callback pool's wrapped methods", async 
   const execute = vi.spyOn(pool, 'execute');
   expect((await promised.execute('select @tenant as tenant'))[0]).toEqual([{ tenant: 7 }]);
   expect(execute).toHaveBeenCalledOnce();
-  await using connection = await promised.getConnection();
+  const connection = await promised.getConnection();
   expect((await connection.query('select @tenant as tenant'))[0]).toEqual([{ tenant: 7 }]);
+  connection.release();
 });
 
 test('a pool can drop its own database and create it again', async () => {

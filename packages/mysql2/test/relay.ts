@@ -22,7 +22,7 @@ function packetReader(onPacket) {
  */
 export async function relayTo(
   url,
-  { greetsAs = undefined, onCommand = (_command): unknown => undefined } = {},
+  { greetsAs, onCommand }: { greetsAs?: number; onCommand?: (command) => unknown } = {},
 ) {
   const { hostname, port } = new URL(url);
   const log = [];
@@ -46,7 +46,7 @@ export async function relayTo(
       const text = NAMES[packet[4]] ?? packet.toString('latin1', packet[5] === 0 ? 7 : 5);
       const command = { text, overlaps: !isAnswered };
       log.push(command);
-      const verdict = onCommand(command);
+      const verdict = onCommand?.(command);
       if (verdict === 'drop') return client.destroy();
       if (verdict === 'swallow') return false;
       if (typeof verdict === 'string') packet.write(verdict, packet.length - text.length, 'latin1');

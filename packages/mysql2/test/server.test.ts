@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { adminQuery, mysqlFlavor, startMysql } from '@pool/testbed';
+import mysql from 'mysql2';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { first, openPool, withParameters } from './support.js';
 
@@ -76,11 +77,17 @@ test.each(['TLS', 'a Unix socket'])('cancels over %s', async (link) => {
   expect(await first(pool, 'select connection_id() as id')).toEqual(before);
 });
 
-test.runIf(mysqlFlavor() === 'mysql')('fails at once when it may not fetch the public key', async () => {
-  await admin("create user fresh@'%' identified by 'secret'");
-  const cause = await refusal(`mysql://fresh:secret@${server.host}:${server.port}`);
-  expect(cause.code).toBe('PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED');
-});
+// Older versions of mysql2 fetch the key without asking.
+const asksForKey = 'allowPublicKeyRetrieval' in new mysql.ConnectionConfig({});
+
+test.runIf(mysqlFlavor() === 'mysql' && asksForKey)(
+  'fails at once when it may not fetch the public key',
+  async () => {
+    await admin("create user fresh@'%' identified by 'secret'");
+    const cause = await refusal(`mysql://fresh:secret@${server.host}:${server.port}`);
+    expect(cause.code).toBe('PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED');
+  },
+);
 
 test('retires every connection when the server turns read-only, but not for a read-only transaction', async () => {
   const pool = openPool(appUrl, { max: 3, minIdle: 3 });
