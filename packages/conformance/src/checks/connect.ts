@@ -79,7 +79,8 @@ export const connectChecks = topic(
     }),
 
     check("callers share what the server's connection limit allows", ['harness.limitedUrl'], async (rig) => {
-      const rival = rig.pool({}, rig.driver(rig.harness.limitedUrl));
+      // MariaDB stops counting a session towards the limit once it has been reset.
+      const rival = rig.pool({ sessionReset: 'never' }, rig.driver(rig.harness.limitedUrl));
       const pool = rig.pool({}, rig.driver(rig.harness.limitedUrl));
       await rig.fill(rival, 2);
       const sessions = outcome(
