@@ -12,16 +12,16 @@ const SETTLE_MS = 2 * LIMIT_MS;
 const COUNTED_DURATIONS = 6;
 const WITH_TIMEOUT = `${OURS} (timeoutMs)`;
 
-type Caller = (url: string) => Promise<() => Promise<unknown>>;
+type Caller = (url: string) => Promise<(limitMs: number) => Promise<unknown>>;
 
 const CALLERS: Record<string, Caller> = {
   async [OURS](url) {
     const pool = await onPostgres(url);
-    return () => pool.query(STATEMENT, [], { signal: AbortSignal.timeout(LIMIT_MS) });
+    return (limitMs) => pool.query(STATEMENT, [], { signal: AbortSignal.timeout(limitMs) });
   },
   async [WITH_TIMEOUT](url) {
     const pool = await onPostgres(url);
-    return () => pool.query(STATEMENT, [], { timeoutMs: LIMIT_MS });
+    return (limitMs) => pool.query(STATEMENT, [], { timeoutMs: limitMs });
   },
   // Its limit covers the wait alone, so it may answer later than ours.
   async 'pg.Pool'(connectionString) {
@@ -34,11 +34,13 @@ const CALLERS: Record<string, Caller> = {
 function overloaded(load: number, open: Caller): Contestant {
   return async (url) => {
     const call = await open(url);
-    await Promise.all(Array.from({ length: CONNECTIONS }, call));
-    const unqueued = underLoad(CONNECTIONS, { start: call, finish: () => undefined, sampleEvery: 1 });
+    const patiently = () => call(60_000);
+    await Promise.all(Array.from({ length: CONNECTIONS }, patiently));
+    const unqueued = underLoad(CONNECTIONS, { start: patiently, finish: () => undefined, sampleEvery: 1 });
     return async (durationMs) => {
       // With a caller for each connection, nobody waits: that is all that the pool can do.
-      const { perSecond: capacity = NaN } = await unqueued(CAPACITY_MS);
+      const { p50Ms = NaN } = await unqueued(CAPACITY_MS);
+      const capacity = (CONNECTIONS * 1000) / p50Ms;
       const countedMs = durationMs * COUNTED_DURATIONS;
       const from = performance.now() + SETTLE_MS;
       let answers = 0;
@@ -46,7 +48,9 @@ function overloaded(load: number, open: Caller): Contestant {
         const at = performance.now() - from;
         if (at >= 0 && at < countedMs) answers++;
       };
-      await atFixedRate(capacity * load, SETTLE_MS + countedMs, () => call().then(count, () => undefined));
+      await atFixedRate(capacity * load, SETTLE_MS + countedMs, () =>
+        call(LIMIT_MS).then(count, () => undefined),
+      );
       const perSecond = (answers / countedMs) * 1000;
       return { perSecond, capacityPercent: (perSecond / capacity) * 100 };
     };
