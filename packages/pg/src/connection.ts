@@ -250,6 +250,8 @@ export class PgConnection {
     const { sender } = this;
     if (tag === 'ROLLBACK' || tag === 'COMMIT') return sender.settings.mayBeRolledBack();
     sender.cleanliness.noteTag(tag);
+    // Some programs make a temporary table in every borrow, and a new table outdates no verdict.
+    sender.changedSchema ||= /^(CREATE (?!TABLE|INDEX)|ALTER )/.test(tag);
     if (tag !== 'DISCARD ALL' && tag !== 'DEALLOCATE ALL') return;
     sender.forgetStatements();
     this.internals.forgetNamed();

@@ -15,7 +15,6 @@ const ROLLBACK = new Script('rollback');
 const FAILED_BEGIN = new Script('begin', `select 'the transaction could not begin'::int`);
 const NOTHING: Written = {
   resetEnd: 0,
-  checkAt: -1,
   end: 0,
   wasIdle: false,
   begins: false,
@@ -41,6 +40,8 @@ export class Sender {
   backend: Backend = { route: 'unknown' };
   /** What the server's status will be once all that is in the background has been answered. */
   status: TransactionStatus = 'I';
+  /** The open transaction has run DDL, which others will see once it ends. */
+  changedSchema = false;
   /** Cancel requests so far. */
   cancels = 0;
   readonly #scripts = new Set<Script>();
@@ -105,6 +106,7 @@ export class Sender {
       const exchange = this.newExchange();
       return { exchange, preface: preface.write(exchange, status, statement), isWrapped: false };
     }
+    this.cleanliness.refuseOldIds(statement);
     const exchange = this.newExchange();
     if (!preface.needsLocalSettings(status, statement))
       return { exchange, preface: NOTHING, isWrapped: false };
@@ -140,6 +142,8 @@ export class Sender {
   setStatus(status: TransactionStatus): void {
     this.status = status;
     if (status !== 'I') return;
+    if (this.changedSchema) this.server.schemaChanged();
+    this.changedSchema = false;
     if (this.isDirect) this.settings.mayBeRolledBack();
     else this.settings.cleared();
   }
@@ -171,10 +175,6 @@ export class Sender {
 
     let retries = metFailure || code === '26000';
     if (!metFailure && exchange.at < preface.resetEnd) retries = this.#resetFailed(exchange);
-    else if (exchange.at === preface.checkAt && !retries) {
-      this.preface.functionPlans.outdate();
-      retries = true;
-    }
     if (preface.begins && !retries) this.#failBegin(exchange);
     else if (preface.wasIdle && exchange.status !== 'I') this.rollBack();
     return retries ? 'retry' : 'failed';

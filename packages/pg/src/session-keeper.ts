@@ -3,19 +3,19 @@ import { errorField, ignore } from '@pool/core/adapter';
 import { performance } from 'node:perf_hooks';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { PgConnection } from './connection.js';
-import { unlessLost, type Backend } from './server.js';
+import { PooledSession } from './pooled-session.js';
+import { isMadeUpId, unlessLost, type Backend } from './server.js';
 import { CACHED_SEQUENCES, DISCARD_SEQUENCES, Reset, USERS_STATEMENTS } from './session/reset.js';
 import { NO_SET_UP, readSetUp, type SetUp } from './session/set-up.js';
 import type { Script } from './wire/script.js';
 
-/** Linux gives no higher process id. Most poolers make up one of 32 bits. */
-const HIGHEST_PROCESS_ID = 2 ** 22;
 const PROBE_WAIT_MS = { likelyPooler: 50, likelyDirect: 2000 };
 
 /** Looks after one connection's session from borrow to borrow: what lies between, set-up, and resets. */
 export class SessionKeeper {
   readonly #connection: PgConnection;
   readonly #context: ConnectContext;
+  readonly #pooled: PooledSession;
   readonly #probed: Promise<Backend>;
   readonly #loginUser: string | undefined;
   readonly #isSuperuser: boolean;
@@ -24,12 +24,12 @@ export class SessionKeeper {
   /** `undefined` if a reset might lose part of it. */
   #setUp: SetUp | undefined = NO_SET_UP;
   #isStarted = false;
-  #reportedAtStart = new Map<string, string>();
 
   constructor(connection: PgConnection, context: ConnectContext) {
     const { sender, reported, queue } = connection;
     this.#connection = connection;
     this.#context = context;
+    this.#pooled = new PooledSession(connection);
     this.#loginUser = reported.get('session_authorization');
     this.#isSuperuser = reported.get('is_superuser') === 'on';
     const target = {
@@ -67,7 +67,7 @@ export class SessionKeeper {
 
   async afterSetUp(): Promise<void> {
     const connection = this.#connection;
-    const { sender, reported } = connection;
+    const { sender } = connection;
     const sent = connection.setUpLog ?? [];
     if (sent.length > 0 || connection.status() !== 'idle') {
       await this.#probed;
@@ -83,14 +83,17 @@ export class SessionKeeper {
       this.#setUp = canAsk ? await readSetUp(query, sent, initial).catch(unlessLost) : undefined;
       sender.settings.baseline = new Map(this.#setUp?.settings);
     }
-    this.#reportedAtStart = new Map(reported);
     if (this.#backend !== undefined) await this.#start(this.#backend);
+    if (sender.cleanliness.reset === undefined) await this.#pooled.start(this.#isStarted);
     sender.cleanliness.markClean();
   }
 
   needsReset(): boolean {
     const { cleanliness } = this.#connection.sender;
-    return cleanliness.reset !== undefined || !this.#isStarted || this.#mayHaveChanged();
+    if (cleanliness.reset !== undefined || !this.#isStarted || this.#pooled.hasChanged() !== false)
+      return true;
+    cleanliness.passOn();
+    return false;
   }
 
   resetInBackground(): boolean {
@@ -110,7 +113,9 @@ export class SessionKeeper {
     const { reset, needsInspection } = cleanliness;
     if (reset === undefined) {
       const isWanted = this.#context.sessionReset === 'always' && !sender.isTransactionPooled;
-      return isWanted || this.#mayHaveChanged() ? 'replace' : undefined;
+      if (isWanted || (this.#pooled.hasChanged() ?? (await this.#askIfChanged()))) return 'replace';
+      cleanliness.passOn();
+      return undefined;
     }
     if (needsInspection && !(await this.#keepsSetUp(reset.setUp))) return 'replace';
     await this.#runReset(reset);
@@ -135,18 +140,13 @@ export class SessionKeeper {
   }
 
   get #hasMadeUpId(): boolean {
-    const processId = this.#connection.key?.processID ?? 0;
-    return processId <= 0 || processId > HIGHEST_PROCESS_ID;
+    return isMadeUpId(this.#connection.key?.processID);
   }
 
-  /** For a session that the pool may not reset. Only a new connection undoes a change to it. */
-  #mayHaveChanged(): boolean {
-    const { sender, reported } = this.#connection;
-    const { showedChange, ranUnknown } = sender.cleanliness;
-    // Under transaction pooling a new connection would not undo what a function did.
-    if (showedChange || (ranUnknown && !sender.isTransactionPooled)) return true;
-    for (const [name, value] of reported) if (this.#reportedAtStart.get(name) !== value) return true;
-    return false;
+  async #askIfChanged(): Promise<boolean> {
+    const { sender } = this.#connection;
+    await sender.server.lookForSharing(sender.backend, (text) => this.#connection.ask(text));
+    return this.#pooled.hasChanged() ?? this.#pooled.askIfChanged();
   }
 
   /** Decides how the session is to be reset. A reset is tried first if the server or set-up may not take it. */
@@ -167,6 +167,10 @@ export class SessionKeeper {
       } catch (error) {
         if (!/^(0A|42|XX)/.test(errorField(error, 'code') ?? '') && setUp === NO_SET_UP) throw error;
         unlessLost(error);
+        if (server.listsSequences && errorField(error, 'message')?.includes('pg_sequence')) {
+          server.listsSequences = false;
+          return this.#start(backend);
+        }
         if (setUp === NO_SET_UP) server.takesReset = false;
         cleanliness.reset = undefined;
         cleanliness.isResetDue = false;
@@ -205,7 +209,7 @@ export class SessionKeeper {
 
   async #runResetPlainly(reset: Reset): Promise<void> {
     const connection = this.#connection;
-    const { cleanliness, settings } = connection.sender;
+    const { cleanliness, settings, server } = connection.sender;
     const run = async ({ commands }: Script) =>
       (await Promise.all(commands.map(({ text, values }) => connection.rows(text, values)))).flat();
     // A COMMIT ends the transaction whether or not it has failed.
@@ -214,10 +218,10 @@ export class SessionKeeper {
       run(reset.listening),
       run(reset.script),
       connection.rows('commit'),
-      run(CACHED_SEQUENCES),
+      server.listsSequences ? run(CACHED_SEQUENCES) : undefined,
       run(USERS_STATEMENTS),
     ]);
-    if (cached.length === 0) await run(DISCARD_SEQUENCES);
+    if (cached?.length === 0) await run(DISCARD_SEQUENCES);
     for (const [name] of prepared)
       if (name && !reset.setUp.statements.includes(name))
         await connection.rows(`deallocate ${connection.client.escapeIdentifier(name)}`);

@@ -24,6 +24,8 @@ function without(name, ownerOf = (client) => client) {
     constructor(config) {
       super(config);
       hide(ownerOf(this), name);
+      // Its name in older versions.
+      if (name === '_queryQueue' && Object.hasOwn(this, 'queryQueue')) hide(this, 'queryQueue');
     }
   }
   return open({ connectionString: url, Client }, { max: 1, acquireTimeoutMs: 2000 });

@@ -86,6 +86,99 @@ it('under session pooling shows the next borrower nothing, even of what a functi
   expect(await value(told, TENANT)).toBe('');
 });
 
+describe.each(['auto', 'session'])('under session pooling (pooler: %s)', (pooler) => {
+  const code = (name, returns, body) =>
+    `create or replace function ${name}() returns ${returns} language plpgsql as $$ begin ${body}; end $$`;
+  const trigger = (table, body) => `${code(table, 'trigger', `${body}; return coalesce(new, old)`)};
+    create trigger hidden before insert or delete on ${table} for each row execute function ${table}()`;
+  const LEFT = `select concat(current_setting('app.tenant', true), nullif(current_setting('work_mem'), '4MB'),
+    (select 'lock' from pg_locks where locktype = 'advisory' and pid = pg_backend_pid()),
+    (select 'statement' from pg_prepared_statements))`;
+  async function start(schema, options = {}) {
+    const own = await sharedDatabase('postgres');
+    await adminQuery(own, `${SCHEMA}; ${schema}`);
+    return { own, pool: open(await bouncer({ poolMode: 'session' }, own), { max: 1, pooler, ...options }) };
+  }
+
+  it('shows the next borrower nothing of what hidden code did', async () => {
+    const { pool } = await start(`create view entered as select enter();
+      create table locked (n int); ${trigger('locked', 'perform pg_advisory_lock(1)')};
+      create table tuned (n int); ${trigger('tuned', "set work_mem = '9MB'")};
+      create table readied (n int); ${trigger('readied', "execute 'prepare mine as select 1'")};
+      create table parent as select 1 as n; alter table parent add primary key (n);
+      create table child as table parent; alter table child add foreign key (n) references parent on delete cascade;
+      ${trigger('child', 'perform enter()')};
+      create table guarded as select 1; alter table guarded enable row level security;
+      create policy hidden on guarded using (enter() = 'a'); grant select on guarded to pg_monitor`);
+    const texts = ['locked', 'tuned', 'readied'].map((table) => `insert into ${table} values (1)`);
+    texts.push(
+      'select 1; select enter()',
+      "do 'begin perform enter(); end'",
+      "do 'begin set app.tenant = 1; end'",
+    );
+    for (const text of ['select * from entered', ...texts, 'delete from parent', 'select * from guarded']) {
+      const options = text.includes('guarded') ? { settings: { role: 'pg_monitor' } } : {};
+      for (let run = 0; run < 2; run++) {
+        await pool.query(text, [], options);
+        expect([text, await value(pool, LEFT)]).toEqual([text, '']);
+      }
+    }
+  });
+
+  it('keeps its connection for code that leaves nothing, until that is replaced', async () => {
+    const { own, pool } = await start(
+      `${trigger('words', "perform set_config('app.tenant', 'a', true); execute 'select 1'")}`,
+    );
+    for (const text of [
+      'select word from words',
+      'select one(), width_bucket(1, 0, 2, 2)',
+      'select 1; select 2',
+    ])
+      await warm(pool, text);
+    expect(pool.stats().created).toBe(1);
+    // The first connection has no record of how its session began.
+    await warm(pool, 'insert into words values (1)');
+    expect(pool.stats().created).toBe(2);
+    await warm(pool, 'select one()');
+    await adminQuery(own, code('one', 'int', 'perform enter(); return 1'));
+    await pool.query('select one()');
+    expect(await value(pool, LEFT)).toBe('');
+  });
+
+  it("refuses to read another borrower's last id", async () => {
+    const { pool } = await start('create table orders (id serial)');
+    const last = (lease) => value(lease, 'select lastval()::int');
+    const insert = (lease) => lease.query('insert into orders default values');
+    await insert(pool);
+    await expect(pool.use(last)).rejects.toMatchObject({ code: 'POOL_SESSION_STATEMENT' });
+    expect(await pool.use((lease) => insert(lease).then(() => last(lease)))).toBe(2);
+  });
+});
+
+it('finds out under load that a pooler shares sessions, and then batches', async () => {
+  const pooled = await bouncer({ poolSize: 2 });
+  const [pool, other] = [open(pooled, { max: 1 }), open(pooled, { max: 1 })];
+  await pool.query('select 1');
+  // This takes the process that has served the pool so far.
+  await other.transaction(async (tx) => {
+    await tx.query('select 1');
+    const reads = () => Promise.all(Array.from({ length: 20 }, (_, n) => pool.query('select $1::int', [n])));
+    await expect.poll(() => reads().then(() => pool.stats().batches), { timeout: 10_000 }).toBeGreaterThan(0);
+  });
+  await pool.query('select enter()');
+  await pool.query('select 1');
+  expect(pool.stats().created).toBe(1);
+});
+
+it('asks for Pgpool-II once behind a plain proxy, and never where the process id is made up', async () => {
+  for (const asPooler of [false, true]) {
+    const wire = await tap(url, { asPooler });
+    const pool = open(wire.url, { max: 4, minIdle: 4 });
+    await Promise.all([1, 2, 3, 4].map(() => pool.query('select pg_sleep(0.2)')));
+    expect(wire.statements.filter((text) => text.includes('pool_version')).length).toBe(asPooler ? 0 : 1);
+  }
+});
+
 it('under transaction pooling refuses a session setting, and reconnects for no function', async () => {
   const pool = open(await bouncer({ poolSize: 1 }), { max: 3, minIdle: 3 });
   await pool.ready();

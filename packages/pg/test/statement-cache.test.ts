@@ -260,6 +260,26 @@ describe('a prepared statement gives what a plain one would', () => {
     expect((await read('b')).rowCount).toBe(0);
   });
 
+  it('under a policy that comes after it was prepared', async () => {
+    await admin(`create table memos (id int primary key, tenant text); insert into memos values (1, 'a');
+      create function owner() returns text immutable language plpgsql
+        as $$ begin return current_setting('app.tenant', true); end $$; grant select on memos to pg_monitor`);
+    const pool = open(url, { max: 1 });
+    const text = 'select * from memos where id = $1';
+    const count = async (tenant) =>
+      (await pool.query(text, [1], { settings: { role: 'pg_monitor', 'app.tenant': tenant } })).rowCount;
+    const afterMany = async () => {
+      for (let run = 0; run < 20; run++) await count('a');
+      return [await count('a'), await count('b')];
+    };
+    expect([await afterMany(), await isPrepared(pool, text)]).toEqual([[1, 1], true]);
+    await admin(`alter table memos enable row level security;
+      create policy own on memos using (tenant = current_setting('app.tenant'))`);
+    expect(await afterMany()).toEqual([1, 0]);
+    await pool.query('alter policy own on memos using (tenant = owner())');
+    expect(await afterMany()).toEqual([1, 0]);
+  });
+
   it('with the values as they were at the call', async () => {
     const pool = open(url, { max: 1 });
     await pool.use(async ({ connection }) => {

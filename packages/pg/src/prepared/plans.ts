@@ -24,7 +24,7 @@ interface Verdict {
 
 /** Which statements are worth preparing and safe to prepare. One server's connections share it. */
 export class Plans {
-  readonly #verdicts = new WeakMap<Statement, Verdict>();
+  #verdicts = new WeakMap<Statement, Verdict>();
   readonly #waiting: { text: string; valueCount: number; verdict: Verdict }[] = [];
 
   get hasWaiting(): boolean {
@@ -50,6 +50,11 @@ export class Plans {
   revoke(statement: Statement): void {
     const verdict = this.#verdicts.get(statement);
     if (verdict !== undefined) Object.assign(verdict, { plan: undefined, renewAt: 0, lifeMs: FIRST_LIFE_MS });
+  }
+
+  /** A new function, view or policy may have made any verdict wrong. */
+  revokeAll(): void {
+    this.#verdicts = new WeakMap();
   }
 
   /** Fills `exchange` with the vetting of the statement that has waited longest. Gives what to do at its end. */

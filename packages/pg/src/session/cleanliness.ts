@@ -1,13 +1,16 @@
-import type { Statement } from '@pool/core';
+import { PoolError, type Statement } from '@pool/core';
 import type { StatementCache } from '../prepared/statement-cache.js';
 import type { Server } from '../server.js';
 import type { Exchange } from '../wire/exchange.js';
-import { sessionHintsOf } from './hints.js';
+import { mayChangeSession } from './hidden-code.js';
+import { isOneQuery, sessionHintsOf } from './hints.js';
 import { CACHED_SEQUENCES, DISCARD_SEQUENCES, USERS_STATEMENTS, type Reset } from './reset.js';
 import type { Settings } from './settings.js';
 
 /** Commands after which a session may hold a statement from PREPARE, or lack something that set-up made. */
 const NEEDS_INSPECTION = /^(PREPARE$|DO|CALL|DEALLOCATE|DISCARD|DROP|CLOSE)/;
+/** Bounds the memory of a long borrow. */
+const MOST_QUERY_BYTES = 4 * 1024 * 1024;
 
 /**
  * Whether a session is clean, judged by what has been written to it. A reset counts only for the statements
@@ -28,6 +31,8 @@ export class Cleanliness {
   showedChange = false;
   /** The next reset has to be answered before the connection is lent again. */
   needsInspection = false;
+  /** Behind a pooler: the queries of this borrow, or `undefined` once any has run that cannot be followed. */
+  queries: Set<Statement> | undefined = new Set();
   readonly #server: Server;
   readonly #settings: Settings;
   readonly #cache: StatementCache;
@@ -36,6 +41,7 @@ export class Cleanliness {
   #statementsBeforeReset = 0;
   /** The session may remember ids that an earlier borrower generated. */
   #holdsOldIds = false;
+  #queryBytes = 0;
 
   constructor(server: Server, settings: Settings, cache: StatementCache) {
     this.#server = server;
@@ -60,6 +66,9 @@ export class Cleanliness {
     if (!statement || statement.kind === 'write' || statement.callsUnknown || hints?.mayChange)
       this.#holdsOldIds = false;
     if (this.isNeverReset) return;
+    if (statement?.kind === 'other' && /\bcache\s+\d/i.test(statement.text))
+      this.#server.expectCachedSequence();
+    if (this.reset === undefined) this.#keepQuery(statement);
     this.ranUnknown ||= hints?.mayChange ?? true;
     this.alteredParsing ||= hints?.altersParsing ?? true;
     this.showedChange ||= statement?.changesSession ?? true;
@@ -86,6 +95,8 @@ export class Cleanliness {
       this.needsInspection =
         false;
     this.#holdsOldIds = false;
+    this.queries = new Set();
+    this.#queryBytes = 0;
   }
 
   /** Adds a reset to `exchange`. The caller ends its transaction, and then calls the function that this gives. */
@@ -120,6 +131,30 @@ export class Cleanliness {
 
   hideOldIds(exchange: Exchange): void {
     exchange.add(DISCARD_SEQUENCES).ifPassed(() => (this.#holdsOldIds = false));
+  }
+
+  /** Where the pool may not reset the session, nothing can hide the last ids. */
+  refuseOldIds(statement: Statement | undefined): void {
+    if (!this.#holdsOldIds || statement?.needsSession !== 'earlier result') return;
+    throw new PoolError(
+      'POOL_SESSION_STATEMENT',
+      "behind a pooler this statement could read another borrower's id. Use RETURNING, or insert on the same lease first.",
+    );
+  }
+
+  /** The session goes to the next borrower without a reset. */
+  passOn(): void {
+    this.markClean();
+    this.#holdsOldIds = true;
+  }
+
+  #keepQuery(statement: Statement | undefined): void {
+    if (statement === undefined || (this.#queryBytes += statement.text.length) > MOST_QUERY_BYTES)
+      this.queries = undefined;
+    else if (isOneQuery(statement) || /^\s*copy\b/i.test(statement.text)) this.queries?.add(statement);
+    else if (!sessionHintsOf(statement).mayChange) return;
+    else if (mayChangeSession(statement.text)) this.queries = undefined;
+    else this.queries?.add(statement);
   }
 }
 

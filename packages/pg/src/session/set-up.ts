@@ -1,8 +1,8 @@
 import type { Hints } from '@pool/core';
 import { unlessLost } from '../server.js';
-import type { TextRow } from '../wire/rows.js';
 import type { WireValues } from '../wire/script.js';
 import { rank, type SettingPairs } from './settings.js';
+import { customNames, namesIn, OPAQUE, sourcesOf, type Query } from './sources.js';
 
 export interface SetUpStatement {
   readonly text: string;
@@ -43,7 +43,8 @@ export const TEMPORARY_OBJECTS = `pg_catalog.pg_depend
   where refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass and refobjid = pg_catalog.pg_my_temp_schema()`;
 export const OBJECT_KEY = `pg_catalog.concat_ws(' ', classid, objid)`;
 
-const STATE = `select 'setting', name, setting from pg_catalog.pg_settings
+/** What a session holds. It takes the names of the custom settings to look at. */
+export const STATE = `select 'setting', name, setting from pg_catalog.pg_settings
     where source = 'session' and name not like 'transaction\\_%'
   union all select 'setting', name, pg_catalog.current_setting(name, true)
     from pg_catalog.unnest($1::text[]) name where pg_catalog.current_setting(name, true) is not null
@@ -54,22 +55,6 @@ const STATE = `select 'setting', name, setting from pg_catalog.pg_settings
   union all select 'object', ${OBJECT_KEY}, (select c.oid::pg_catalog.regclass::text from pg_catalog.pg_class c
       where c.tableoid = classid and c.oid = objid and relkind = 'r' and pg_catalog.pg_relation_size(c.oid) = 0)
     from ${TEMPORARY_OBJECTS}`;
-
-/** The code of the user's functions with these names, and of what the tables and views with these names run. */
-const SOURCES = `with named as (
-    select oid, relkind from pg_catalog.pg_class where relname = any ($1::pg_catalog.name[]) and oid >= 16384)
-  select pg_catalog.pg_get_functiondef(oid) from pg_catalog.pg_proc
-    where proname = any ($1::pg_catalog.name[]) and oid >= 16384 and prokind in ('f', 'p')
-  union all select pg_catalog.pg_get_viewdef(oid) from named where relkind = 'v'
-  union all select tgfoid::pg_catalog.regproc::text from pg_catalog.pg_trigger join named on named.oid = tgrelid
-  union all select pg_catalog.pg_get_expr(adbin, adrelid) from pg_catalog.pg_attrdef join named on named.oid = adrelid
-  union all select pg_catalog.concat_ws(' ', pg_catalog.pg_get_expr(polqual, polrelid),
-      pg_catalog.pg_get_expr(polwithcheck, polrelid)) from pg_catalog.pg_policy join named on named.oid = polrelid`;
-const DEEPEST_CALL = 12;
-/** Code that makes up a setting's name as it runs. */
-const OPAQUE = /set_config\s*\((?!\s*'[^']*'(::\w+)?\s*,)|\bexecute\b[^;]{0,200}['$]\s*set\s/i;
-
-type Query = (text: string, values?: readonly unknown[]) => Promise<TextRow[]>;
 
 /**
  * Finds out what set-up has done. PostgreSQL lists no custom settings, so their names are taken from set-up's
@@ -87,7 +72,7 @@ export async function readSetUp(
   const replayed = [];
   for (const statement of sent) {
     if (!['read', 'write', 'other'].includes(statement.hints.kind)) continue;
-    const sources = await sourcesOf(query, statement.text);
+    const sources = await sourcesOf(query, namesIn([statement.text]), true);
     texts.push(...sources);
     // A name that is simply a value is among the candidates.
     const own = statement.text.replaceAll(/set_config\s*\(\s*\$\d+(::\w+)?\s*,/gi, '');
@@ -116,31 +101,6 @@ export async function readSetUp(
     emptyTables: ofKind('object').flatMap((row) => row[2] ?? []),
     replayed,
   };
-}
-
-function customNames(texts: readonly string[]): Set<string> {
-  const names = new Set<string>();
-  for (const text of texts) {
-    for (const [word] of text.replaceAll('"', '').matchAll(/[\p{L}_][\p{L}\d_$.]*/gu))
-      if (word.includes('.')) names.add(word.toLowerCase());
-  }
-  return names;
-}
-
-/** The code that a text may run, directly or not. A body is a string, so strings are searched too. */
-async function sourcesOf(query: Query, text: string): Promise<string[]> {
-  const sources: string[] = [];
-  const seen = new Set<string>();
-  for (let texts = [text], depth = 0; depth < DEEPEST_CALL; depth++) {
-    const words = texts.flatMap((source) => [...source.matchAll(/"([^"]{1,63})"|[\p{L}_][\p{L}\d_]*/gu)]);
-    const mentioned = new Set(words.map(([word, quoted]) => quoted ?? word.toLowerCase()));
-    const names = [...mentioned].filter((name) => !seen.has(name));
-    if (names.length === 0) break;
-    for (const name of names) seen.add(name);
-    texts = (await query(SOURCES, [names])).map(([source]) => source ?? '');
-    sources.push(...texts);
-  }
-  return sources;
 }
 
 async function writesNothing(query: Query, { text, values, hints }: SetUpStatement): Promise<boolean> {
