@@ -87,7 +87,7 @@ export function sqliteDriver(file: string): Driver<SqliteConnection, SqliteHandl
       // SQLite has no command for this, and opening a file is cheap.
       reset: (connection) =>
         attempt(() => {
-          close(connection);
+          connection.database.close();
           connection.database = new sqlite.Database(connection.file);
           return undefined;
         }),

@@ -27,9 +27,10 @@ function numberedDriver() {
 
 runConformance(test, {
   driver: numberedDriver,
-  async sessionId({ connection: { id } }) {
-    if (!sessions[id].database.isOpen) throw new Error('The database is closed.');
-    return id;
+  async sessionId({ connection }) {
+    // It fails on a closed database, and needs no lock.
+    connection.exec('');
+    return connection.id;
   },
   kill: async (id) => sessions[id].database.close(),
   isOpen: async (id) => sessions[id].database.isOpen,
