@@ -159,10 +159,19 @@ export function createQuery(sql: unknown, values: unknown, callback: unknown, co
 /** Ends a command without a reply. If nobody listens to one that reports by events, the error is a warning. */
 export function failCommand(command: Runnable & Partial<EventEmitter>, error: Error): void {
   if (command.onResult) command.onResult(error);
-  else if (command.listenerCount?.('error')) command.emit?.('error', error);
-  else if ('sql' in command)
+  else if (!emitError(command, error) && 'sql' in command)
     process.emitWarning(`A statement with no callback failed: ${error.message}`, 'PoolWarning');
   command.emit?.('end');
+}
+
+/** Returns whether anybody heard. An older version's stream passes the error on even after its reader has left. */
+function emitError(command: Partial<EventEmitter>, error: Error): boolean {
+  try {
+    return command.emit?.('error', error) ?? false;
+  } catch (thrown) {
+    if (thrown !== error) throw thrown;
+    return false;
+  }
 }
 
 export type Formatting = Pick<Connection, 'escape' | 'escapeId'> & {
