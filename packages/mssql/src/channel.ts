@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { Borrow, QueryRequest } from '@pool/core';
-import { deliver } from '@pool/core/adapter';
+import { deliver, ignore } from '@pool/core/adapter';
 import mssql from 'mssql';
 import type { Connection } from './connection.js';
 import { describeBegin, type Begin } from './dialect.js';
@@ -150,7 +150,7 @@ export class Channel extends EventEmitter {
     let work = () => this.#send(call, turn, request, (given) => (results = given));
     if (text !== call.text) {
       // In an ambient transaction, a BEGIN, COMMIT or ROLLBACK has become a statement about a savepoint.
-      work = async () => void (await this.#connection.newRequest().batch(text));
+      work = () => this.#connection.newRequest().batch(text).then(ignore);
     } else if (begin !== undefined && session.needsCleaning && status === 'idle') {
       // It leaves with the reset.
       preamble.begin({ level: begin.level === 0 ? undefined : begin.level });

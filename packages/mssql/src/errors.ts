@@ -79,7 +79,13 @@ function kindOf(error: Record<string, unknown>): ErrorKind | undefined {
 function related(error: unknown, depth = MAX_DEPTH): Record<string, unknown>[] {
   if (typeof error !== 'object' || error === null || depth === 0) return [];
   const fields = error as Record<string, unknown>;
-  const inner = [fields.originalError, fields.cause, fields.errors, fields.precedingErrors].flat();
+  const inner = [
+    fields.originalError,
+    fields.info,
+    fields.cause,
+    fields.errors,
+    fields.precedingErrors,
+  ].flat();
   return [fields, ...inner.flatMap((other) => related(other, depth - 1))];
 }
 

@@ -109,12 +109,15 @@ function requireMembers(owner: object, types: Record<string, string>): void {
   );
 }
 
-function installedVersion(): string {
+let version: string | undefined;
+
+export function installedVersion(): string {
   try {
-    return (createRequire(import.meta.url)('mssql/package.json') as { version: string }).version;
+    version ??= (createRequire(import.meta.url)('mssql/package.json') as { version: string }).version;
   } catch {
-    return '(version unknown in a bundle)';
+    version = '(version unknown in a bundle)';
   }
+  return version;
 }
 
 /** mssql puts its own global pool in place of a missing parent. */

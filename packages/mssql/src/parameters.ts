@@ -1,5 +1,6 @@
 import { PoolError } from '@pool/core';
 import mssql from 'mssql';
+import { installedVersion } from './internals.js';
 
 type SqlType = mssql.ISqlType | (() => mssql.ISqlType);
 
@@ -34,9 +35,14 @@ export function bind(request: mssql.Request, name: string, given: unknown): void
     request.input(name, (given as TypedValue)[SQL_TYPE], (given as TypedValue).value);
     return;
   }
-  // Text holds the digits that a BIGINT cannot.
-  const value = typeof given === 'bigint' && BigInt.asIntN(64, given) !== given ? String(given) : copy(given);
+  const value = typeof given === 'bigint' && !fitsBigInt(given) ? String(given) : copy(given);
   request.input(name, typeOf(name, value), value);
+}
+
+/** Any other goes as text, which keeps its digits. The tedious of mssql 10 sends a BIGINT by way of a double. */
+function fitsBigInt(value: bigint): boolean {
+  if (Number.isSafeInteger(Number(value))) return true;
+  return BigInt.asIntN(64, value) === value && !installedVersion().startsWith('10.');
 }
 
 /** tedious reads a value only as it writes it, by when the caller may have changed it. */
@@ -64,7 +70,7 @@ function typeOf(name: string, value: unknown): SqlType {
   const largest = LARGEST.get(type);
   if (largest === undefined) return type;
   // As in mssql, an object stands for what its valueOf gives.
-  const plain: unknown = (value as Partial<object> & { valueOf?: () => unknown }).valueOf?.();
+  const plain = (value as Partial<object> & { valueOf?: () => unknown }).valueOf?.();
   if (typeof plain !== 'string' && !Buffer.isBuffer(plain))
     throw refusal(name, 'of no type that SQL Server has. Use sql.json for JSON, or typed() to name a type.');
   // A character of a varchar takes up to three bytes.

@@ -5,22 +5,10 @@ import { createPool, sql } from '@pool/core';
 import { mssqlDriver, typed } from '@pool/mssql';
 import mssql from 'mssql';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import {
-  ISOLATION,
-  major,
-  open,
-  ownServer,
-  raw,
-  scalar,
-  table,
-  uniqueName,
-  url,
-  watched,
-} from './fixtures.js';
+import { ISOLATION, open, ownServer, raw, scalar, table, uniqueName, url, watched } from './fixtures.js';
 
 describe('values', () => {
-  // The tedious of mssql 10 refuses a BIGINT that a double cannot hold.
-  test.skipIf(major < 11)('keeps every digit of a bigint, in both directions', async () => {
+  test('keeps every digit of a bigint, in both directions', async () => {
     const { rows } = await open().query(
       sql`select ${9007199254740993n} as a, ${-(2n ** 63n)} as b, ${10n ** 30n + 1n} as c, ${70000n} * ${70000n} as d`,
     );

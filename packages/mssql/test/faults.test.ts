@@ -26,6 +26,15 @@ test.each([41301, 41839])('error %i is a conflict', async (number) => {
   expect(mssqlDriver(server.url).errors.classify(error)).toBe('conflict');
 });
 
+test('a link that drops under a statement counts as lost', async () => {
+  const { server, pool } = await watched();
+  const before = server.requestCount();
+  const failure = pool.query("waitfor delay '00:01'").catch((error) => error);
+  await expect.poll(server.requestCount).toBeGreaterThan(before);
+  await server.restart();
+  expect(mssqlDriver(server.url).errors.classify(await failure)).toBe('lost');
+});
+
 describe('logins', () => {
   /** Lets logins in again once one has been refused. */
   function refuseOnce(server, loginError) {

@@ -11,7 +11,9 @@ const tedious = require('tedious');
 function replace(owner, name, descriptor) {
   const before = Object.getOwnPropertyDescriptor(owner, name);
   Object.defineProperty(owner, name, { configurable: true, ...descriptor });
-  onTestFinished(() => void (before ? Object.defineProperty(owner, name, before) : delete owner[name]));
+  onTestFinished(
+    () => void (before ? Object.defineProperty(owner, name, before) : Reflect.deleteProperty(owner, name)),
+  );
 }
 
 /** As after a rename: what is assigned to the member cannot be read back by that name. */

@@ -81,7 +81,8 @@ function parseTry(tokens: Tokens): Statement {
   return async (frame) => {
     frame.session.tryDepth++;
     try {
-      return await runAll(frame, body);
+      await runAll(frame, body);
+      return;
     } catch (error) {
       if (!(error instanceof SqlError)) throw error;
       frame.caught = error;
