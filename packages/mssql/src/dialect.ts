@@ -62,8 +62,8 @@ export const dialect: Dialect = {
       sysdatetimeoffset sysutcdatetime try_cast try_convert unicode xact_state year`),
     statementStarts: words(`
       add alter backup begin bulk checkpoint close commit create dbcc deallocate declare deny disable drop
-      enable exec execute grant kill open receive reconfigure restore revert revoke rollback save send setuser
-      shutdown truncate updatetext use writetext`),
+      enable exec execute goto grant if kill open print raiserror receive reconfigure restore return revert
+      revoke rollback save send setuser shutdown throw truncate updatetext use waitfor while writetext`),
     sessionWords: {
       sp_getapplock: 'lock',
       sp_releaseapplock: 'unlock',

@@ -100,7 +100,7 @@ export function canceled(): Error {
 
 export function rolledBack(): Error {
   return new mssql.TransactionError(
-    'The transaction has been rolled back, so nothing more is sent in it.',
+    'The transaction has been rolled back, or a statement has committed it, so nothing more is sent in it.',
     'EABORT',
   );
 }

@@ -113,6 +113,7 @@ describe('a statement on the pool itself', () => {
   test.each([
     'set nocount on; select 1',
     'set nocount on select 1',
+    "set nocount on if 1 = 1 waitfor delay '00:00:00' select 1",
     'declare @n int set @n = 1 select @n',
     "exec sp_set_session_context N'n', 1; select session_context(N'n')",
     "exec sp_set_session_context N'n', 1 select session_context(N'n')",
@@ -121,6 +122,10 @@ describe('a statement on the pool itself', () => {
   ])('runs if it uses what it sets: %s', async (text) => {
     expect(await scalar(open(), text)).toBe(1);
   });
+});
+
+test('a SET in front of a statement that is not a query does not hide it', async () => {
+  await expect(open().query("set nocount on if 1 = 1 raiserror('ran', 16, 1)")).rejects.toThrow(/^ran$/);
 });
 
 describe('round trips', () => {
