@@ -54,6 +54,14 @@ export function describeError(error: unknown): string {
   return errorField(error, 'message') ?? String(error);
 }
 
+/** Whether a connect never reached the server. Any other failure shows that the server, or its host, is there. */
+export function isUnreachable(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(isUnreachable);
+  return /^(POOL_DRIVER_TIMEOUT|ETIMEDOUT|ETIMEOUT|EHOSTUNREACH|ENETUNREACH|ENETDOWN)$/.test(
+    errorField(error, 'code') ?? '',
+  );
+}
+
 function sqlStateOf(error: unknown): string | undefined {
   const state = errorField(error, 'sqlState') ?? errorField(error, 'code');
   // The digit tells a SQLSTATE from a system code such as EPIPE.

@@ -1,5 +1,5 @@
 import type { ConnectContext, ConnectionWatcher, Driver, ErrorKind } from './driver.js';
-import { describeError, ignore, PoolError } from './errors.js';
+import { describeError, ignore, isUnreachable, PoolError } from './errors.js';
 import { checkCallOptions } from './resolve-options.js';
 import { systemClock, type Clock, type Timer } from './time/clock.js';
 import { detached } from './time/context.js';
@@ -15,6 +15,9 @@ const STAGGER_MS = 250;
 
 /** How often to look whether a host that was passed over is back. */
 const RETURN_AFTER_MS = 5000;
+
+/** For a question to a host that a connect has just passed over. The pool waits a little longer for the answer. */
+const QUESTION_MS = 4000;
 
 /**
  * One driver for several hosts. Each connect takes the first that answers in the right role, last good one
@@ -45,6 +48,9 @@ export function failoverOn<C extends object, H>(
   const watchers = new Map<C, ConnectionWatcher>();
   let preferred = first;
   let isLookingBack = false;
+  const contexts = new WeakMap<C, ConnectContext>();
+  /** For each connection that was opened for a question, the hosts that were then found to be out of reach. */
+  const outOfReach = new WeakMap<C, Driver<C, H>[]>();
 
   const connect = async (signal: AbortSignal, context: ConnectContext): Promise<C> => {
     const { driver, connection } = await firstToConnect(clock, [preferred, ...drivers], drivers, {
@@ -54,6 +60,7 @@ export function failoverOn<C extends object, H>(
     });
     preferred = driver;
     owners.set(connection, driver);
+    contexts.set(connection, context);
     if (role !== 'primary' && !isLookingBack && driver !== first) void detached(() => lookBack(context));
     return connection;
   };
@@ -77,6 +84,33 @@ export function failoverOn<C extends object, H>(
     isLookingBack = false;
   };
 
+  /** Only a connection's own host knows what runs on it, and `other` may lead to the host that took over. */
+  const isRunning = async (silent: C, other: C): Promise<boolean | undefined> => {
+    const host = owners.get(silent) ?? first;
+    const context = contexts.get(silent);
+    if (host === owners.get(other) || context === undefined)
+      return await host.link?.isRunning?.(silent, other);
+    const gone = outOfReach.get(other) ?? [];
+    if (gone.includes(host)) return false;
+    let own: C;
+    try {
+      ({ connection: own } = await bounded(clock, QUESTION_MS, 'the connect', (signal) =>
+        firstToConnect(clock, [host], [host], { role: 'any', signal, context }),
+      ));
+    } catch (error) {
+      if (!isUnreachable(error)) return undefined;
+      outOfReach.set(other, [...gone, host]);
+      return false;
+    }
+    try {
+      return await bounded(clock, QUESTION_MS, 'the question', async () =>
+        host.link?.isRunning?.(silent, own),
+      );
+    } finally {
+      drop(host, own);
+    }
+  };
+
   /** Waiting can help as long as one host may still come back. */
   const classify = (error: unknown): ErrorKind | undefined => {
     if (!(error instanceof AggregateError)) return first.errors?.classify(error);
@@ -97,6 +131,7 @@ export function failoverOn<C extends object, H>(
     },
     link: link && {
       ...link,
+      isRunning,
       destroy(connection) {
         watchers.delete(connection);
         link.destroy(connection);

@@ -31,7 +31,7 @@ export const dialect: Dialect = {
     sessionWords: Object.fromEntries([
       ...meaning('lock', 'pg_advisory_lock pg_advisory_lock_shared'),
       ...meaning('lock', 'pg_try_advisory_lock pg_try_advisory_lock_shared'),
-      ...meaning('unlock', 'pg_advisory_unlock pg_advisory_unlock_shared'),
+      ...meaning('unlock', 'pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all'),
       ...meaning('setting', 'set_config'),
       ...meaning('temporary', 'temp temporary pg_temp'),
       ...meaning('last-id', 'lastval currval'),

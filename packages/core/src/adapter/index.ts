@@ -14,7 +14,7 @@ export type { LazyBorrows, LazyOption, OpenLazily } from '../compat/lazy-borrows
 export { onAssign } from '../compat/on-assign.js';
 export { queryOnClient } from '../compat/on-client.js';
 export { mapErrors } from '../compat/stock-errors.js';
-export { snapshot } from '../session/snapshot.js';
+export { snapshot } from '../session/values.js';
 export { deliver } from './deliver.js';
 export { guard, refuse, type GuardRules } from './guard.js';
 export { isCertificateError, isSocketError, TCP_KEEPALIVE_MS, untilAborted } from './network.js';

@@ -43,6 +43,10 @@ export class Batch implements Borrower, BatchReport {
     return this.running;
   }
 
+  requestsUnderWay(): readonly Request[] {
+    return this.requests;
+  }
+
   wantsCancel(): boolean {
     return this.running;
   }

@@ -113,7 +113,8 @@ export class Batcher {
   #runAlone(members: Waiter[]): void {
     const { lender, line } = this.#pool;
     for (const member of members) (member.purpose as Request).alone = true;
-    line.normal.restore(members);
+    // Under overload they were gathered newest first.
+    line.normal.restore(members.sort((a, b) => a.since.at - b.since.at));
     lender.supply();
   }
 

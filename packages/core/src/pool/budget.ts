@@ -8,6 +8,9 @@ import type { Entry } from './entry.js';
 const SHORTEST_TENURE_MS = 100;
 /** A pool that has a fair share already may take only a connection that has been idle this long. */
 const SPARE_AFTER_MS = 1000;
+/** If every connection falls silent, all pools have asked about theirs within this time, in at least this many turns. */
+const ALL_QUESTIONS_MS = 3000;
+const FEWEST_TURNS = 30;
 
 /** A pool, as its budget sees it. */
 export interface BudgetMember {
@@ -171,10 +174,11 @@ export class BudgetShare implements IdleWatcher {
   }
 
   /** Spaces out the extra connections that the pools open for a question, so that they do not add up. */
-  async inTurn<T>(ask: () => Promise<T>, pause: () => Promise<void>): Promise<T> {
+  async inTurn<T>(ask: () => Promise<T>, pause: (ms: number) => Promise<void>): Promise<T> {
+    const pauseMs = ALL_QUESTIONS_MS / Math.max(this.#slots.max, FEWEST_TURNS);
     const answer = this.#slots.questions.then(ask);
     this.#slots.questions = this.#slots.questions.then(() =>
-      Promise.race([Promise.allSettled([answer]), pause()]),
+      Promise.race([Promise.allSettled([answer]), pause(pauseMs)]),
     );
     return await answer;
   }

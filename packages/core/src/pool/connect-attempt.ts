@@ -4,6 +4,7 @@ import type { EvictReason } from '../events.js';
 import { detached } from '../time/context.js';
 import { Deadline, driverTimeout } from '../time/deadline.js';
 import type { Entry } from './entry.js';
+import type { Heartbeat } from './heartbeat.js';
 
 export type AttemptOutcome =
   | { readonly entry: Entry }
@@ -28,6 +29,7 @@ export class ConnectAttempt {
   abandonedFor: EvictReason | undefined;
   readonly #env: Environment;
   readonly #opener: Opener;
+  readonly #heartbeat: Heartbeat;
   readonly #controller = new AbortController();
   #report: ((outcome: AttemptOutcome) => void) | undefined;
   #deadline: Deadline | undefined;
@@ -36,14 +38,15 @@ export class ConnectAttempt {
   constructor(
     env: Environment,
     opener: Opener,
-    { id, awakeMs }: { id: number; awakeMs: number },
+    { id, heartbeat }: { id: number; heartbeat: Heartbeat },
     report: (outcome: AttemptOutcome) => void,
   ) {
     this.#env = env;
     this.#opener = opener;
     this.#report = report;
     this.startedAt = env.clock.now();
-    this.startedAwakeMs = awakeMs;
+    this.startedAwakeMs = heartbeat.awakeMs;
+    this.#heartbeat = heartbeat;
     this.rearm();
     // A microtask later, so that a driver or hook that calls the pool never finds it mid-change.
     detached(() => Promise.resolve(id).then((connectionId) => this.#run(connectionId))).catch(ignore);
@@ -56,12 +59,14 @@ export class ConnectAttempt {
   rearm(): void {
     const { clock, config } = this.#env;
     this.#deadline?.cancel();
-    this.#deadline = new Deadline(clock, this.startedAt + config.connectTimeoutMs, () => {
+    const expire = () => {
       const error = driverTimeout('the connect', config.connectTimeoutMs);
       const outcome = this.abandonedFor === undefined ? { error, final: false } : 'abandoned';
       this.#abort('connect-abandoned', error);
       this.#finish(outcome);
-    });
+    };
+    const span = { timeoutMs: config.connectTimeoutMs, stalls: this.#heartbeat };
+    this.#deadline = new Deadline(clock, this.startedAt + span.timeoutMs, expire, span);
   }
 
   /** Asks the driver to stop. A connection that arrives all the same is closed. */

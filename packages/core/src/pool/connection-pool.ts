@@ -62,7 +62,9 @@ export class ConnectionPool<Lease = unknown> {
     }));
     const heartbeat = (this.heartbeat = new Heartbeat(env.clock, () => this.#hasWork()));
     const bag = (this.bag = new Bag(share));
-    const line = (this.line = new WaitingLine(env, bag, () => acquireTimeouts(env, this.symptoms())));
+    const line = (this.line = new WaitingLine(env, bag, heartbeat, () =>
+      acquireTimeouts(env, this.symptoms()),
+    ));
     const gate = (this.gate = new SuspendSemaphore(env, line));
     const leaks = (this.leaks = new LeakDetector(env, bag));
     const dialer = (this.#dialer = new Dialer(env, share));
@@ -86,7 +88,7 @@ export class ConnectionPool<Lease = unknown> {
     this.demotion = new Demotion(env, dialer, () => this.retireAll('read-only'));
     this.#shutdown = new Shutdown(env, { bag, line, connector, closer, heartbeat });
 
-    const watchdog = new LinkWatchdog(env, { bag, dialer, faults, heartbeat });
+    const watchdog = new LinkWatchdog(env, { bag, connector, dialer, faults, heartbeat });
     heartbeat.onBeat(() => {
       line.review();
       this.#hurry();

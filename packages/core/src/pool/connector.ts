@@ -209,7 +209,7 @@ export class Connector {
   /** Returns false if the budget has no slot. */
   #start(): boolean {
     if (this.#share?.take() === false) return false;
-    const start = { id: ++this.#lastId, awakeMs: this.#heartbeat.awakeMs };
+    const start = { id: ++this.#lastId, heartbeat: this.#heartbeat };
     const attempt = new ConnectAttempt(this.#env, this.#opener, start, (outcome) =>
       this.#finished(attempt, outcome),
     );

@@ -5,9 +5,6 @@ import { detached } from '../time/context.js';
 import { bounded, sleep } from '../time/deadline.js';
 import type { BudgetShare } from './budget.js';
 
-/** How long one pool's question keeps those of the others in its budget waiting. */
-const QUESTION_SPACING_MS = 100;
-
 /** Calls the driver's `connect`. */
 export class Dialer {
   readonly #env: Environment;
@@ -41,8 +38,8 @@ export class Dialer {
     const work = (signal: AbortSignal) => this.#connectAndAsk(question, signal);
     const ask = () => bounded(clock, timeoutMs, 'the question', work, controller);
     this.#questions.add(controller);
-    return detached(() => this.#share?.inTurn(ask, () => sleep(clock, QUESTION_SPACING_MS)) ?? ask()).finally(
-      () => this.#questions.delete(controller),
+    return detached(() => this.#share?.inTurn(ask, (ms) => sleep(clock, ms)) ?? ask()).finally(() =>
+      this.#questions.delete(controller),
     );
   }
 

@@ -13,6 +13,8 @@ export interface SessionView {
   awaitsReply(): boolean;
   /** Whether something runs that the server should be told to stop when the connection is closed. */
   needsCancel(): boolean;
+  /** About how large the statements are that await a reply. It walks their values, so ask seldom. */
+  bytesUnderWay(): number;
   /** A count that grows whenever the borrower does anything. */
   activity(): number;
   describe(): { lastStatement: string | undefined; inTransaction: boolean };

@@ -100,6 +100,18 @@ export class Lender<Lease> {
     return promise;
   }
 
+  /** For a borrower that must change connections. It was accepted before, so nothing turns it away or holds it. */
+  acquireAgain(signal: AbortSignal, callSite: CallSite | undefined): Promise<Lease> {
+    const waiter = new Waiter(this.line, { at: this.env.clock.now() }, { signal }, callSite, {
+      kind: 'urgent',
+    });
+    const promise = new Promise<Lease>((resolve) => (waiter.resolve = resolve as Waiter['resolve']));
+    waiter.watchSignal();
+    this.line.push(waiter);
+    this.supply();
+    return promise;
+  }
+
   private refuse(options: AcquireOptions | undefined): Promise<never> {
     const { env } = this;
     if (this.closing) return Promise.reject(env.error('POOL_CLOSED', 'closed; it takes no new callers.'));

@@ -1,6 +1,7 @@
 import type { Environment } from '../environment.js';
-import { errorField } from '../errors.js';
+import { isUnreachable } from '../errors.js';
 import type { Bag } from './bag.js';
+import type { Connector } from './connector.js';
 import type { Dialer } from './dialer.js';
 import type { Entry } from './entry.js';
 import type { Faults } from './faults.js';
@@ -12,11 +13,20 @@ const SILENT_MS = 8000;
 const QUESTION_MS = 5000;
 /** One bad answer may have crossed the statement's reply, so a second one is needed, this much later. */
 const ASK_AGAIN_MS = 2000;
-/** Errors of a connect that never reached the server. Any other shows that the server, or its host, is there. */
-const UNREACHABLE = /^(POOL_DRIVER_TIMEOUT|ETIMEDOUT|ETIMEOUT|EHOSTUNREACH|ENETUNREACH|ENETDOWN)$/;
+/** A socket counts a large statement as sent at once, and the server is idle until it has all of it. */
+const SLOWEST_UPLINK_BYTES_PER_MS = 16;
+
+interface Parts {
+  readonly bag: Bag;
+  readonly connector: Connector;
+  readonly dialer: Dialer;
+  readonly faults: Faults;
+  readonly heartbeat: Heartbeat;
+}
 
 interface Silence {
   readonly traffic: number;
+  readonly sinceAwakeMs: number;
   askAtAwakeMs: number;
   hadBadAnswer: boolean;
 }
@@ -24,12 +34,12 @@ interface Silence {
 /** Tells a slow statement from a link that has died without a word, by asking over another connection. */
 export class LinkWatchdog {
   readonly #env: Environment;
-  readonly #parts: { bag: Bag; dialer: Dialer; faults: Faults; heartbeat: Heartbeat };
+  readonly #parts: Parts;
   readonly #silences = new WeakMap<Entry, Silence>();
   #lookAtAwakeMs = 0;
   #asking = false;
 
-  constructor(env: Environment, parts: { bag: Bag; dialer: Dialer; faults: Faults; heartbeat: Heartbeat }) {
+  constructor(env: Environment, parts: Parts) {
     this.#env = env;
     this.#parts = parts;
   }
@@ -40,7 +50,10 @@ export class LinkWatchdog {
     this.#lookAtAwakeMs = heartbeat.awakeMs + LOOK_EVERY_MS;
     const silent = [...bag.entries].flatMap((entry) => {
       const silence = this.#silenceOf(entry);
-      return silence !== undefined && heartbeat.awakeMs >= silence.askAtAwakeMs ? [{ entry, silence }] : [];
+      if (silence === undefined || heartbeat.awakeMs < silence.askAtAwakeMs) return [];
+      const uploadMs = entry.session.bytesUnderWay() / SLOWEST_UPLINK_BYTES_PER_MS;
+      silence.askAtAwakeMs = Math.max(silence.askAtAwakeMs, silence.sinceAwakeMs + uploadMs);
+      return heartbeat.awakeMs < silence.askAtAwakeMs ? [] : [{ entry, silence }];
     });
     if (silent.length > 0 && !this.#asking) void this.#ask(silent);
   }
@@ -53,26 +66,26 @@ export class LinkWatchdog {
     if (traffic === undefined) {
       this.#silences.delete(entry);
     } else if (traffic !== this.#silences.get(entry)?.traffic) {
-      const askAtAwakeMs = this.#parts.heartbeat.awakeMs + SILENT_MS;
-      this.#silences.set(entry, { traffic, askAtAwakeMs, hadBadAnswer: false });
+      const sinceAwakeMs = this.#parts.heartbeat.awakeMs;
+      const askAtAwakeMs = sinceAwakeMs + SILENT_MS;
+      this.#silences.set(entry, { traffic, sinceAwakeMs, askAtAwakeMs, hadBadAnswer: false });
     }
     return this.#silences.get(entry);
   }
 
   async #ask(silent: { entry: Entry; silence: Silence }[]): Promise<void> {
     const { counters, driver } = this.#env;
-    const { dialer, faults, heartbeat } = this.#parts;
+    const { connector, dialer, faults, heartbeat } = this.#parts;
     const running: (boolean | undefined)[] = [];
     let reached = false as boolean;
     this.#asking = true;
     try {
-      await dialer.ask(QUESTION_MS, async (other) => {
+      await dialer.ask(Math.max(QUESTION_MS, 3 * connector.connectMs), async (other) => {
         reached = true;
         for (const { entry } of silent) running.push(await driver.link?.isRunning?.(entry.connection, other));
       });
     } catch (error) {
-      if (!reached && UNREACHABLE.test(errorField(error, 'code') ?? ''))
-        running.push(...silent.map(() => false));
+      if (!reached && isUnreachable(error)) running.push(...silent.map(() => false));
     }
     this.#asking = false;
 

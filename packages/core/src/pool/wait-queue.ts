@@ -1,16 +1,17 @@
 import type { Clock } from '../time/clock.js';
-import { Deadline } from '../time/deadline.js';
+import { Deadline, type Stalls } from '../time/deadline.js';
 import type { Waiter } from './waiter.js';
 
 export interface Expiry {
   timeoutMs(): number;
   /** Whether the waiter has a deadline of its own in place of the queue's. */
   exempts(waiter: Waiter): boolean;
+  readonly stalls?: Stalls;
   /** Gives the error for each waiter of one sweep. */
   errors(): (waiter: Waiter) => Error;
 }
 
-/** Waiters in arrival order, under one timer. Every operation takes constant time. */
+/** Waiters in arrival order, under one timer. Joining and leaving take constant time. */
 export class WaitQueue {
   size = 0;
   first: Waiter | undefined = undefined;
@@ -32,11 +33,13 @@ export class WaitQueue {
     if (this.deadline === undefined) this.arm();
   }
 
-  /** Puts back waiters that had been first, behind only those that are older still. */
+  /** Puts waiters, given oldest first, back in their places. It passes over those that are older still. */
   restore(waiters: readonly Waiter[]): void {
     let next = this.first;
-    while (next !== undefined && next.since.at < (waiters[0]?.since.at ?? 0)) next = next.next;
-    for (const waiter of waiters) this.link(waiter, next === undefined ? this.last : next.previous, next);
+    for (const waiter of waiters) {
+      while (next !== undefined && next.since.at < waiter.since.at) next = next.next;
+      this.link(waiter, next === undefined ? this.last : next.previous, next);
+    }
     this.lastExempt = undefined;
     this.rearm();
   }
@@ -84,8 +87,9 @@ export class WaitQueue {
   private arm(): void {
     const oldest = this.oldestTimed();
     const timeoutMs = this.expiry.timeoutMs();
+    const span = { timeoutMs, stalls: this.expiry.stalls };
     this.deadline =
-      oldest && new Deadline(this.clock, oldest.since.at + timeoutMs, () => this.expire(), timeoutMs);
+      oldest && new Deadline(this.clock, oldest.since.at + timeoutMs, () => this.expire(), span);
   }
 
   private expire(): void {

@@ -1,4 +1,5 @@
 import type { Environment } from '../environment.js';
+import type { Stalls } from '../time/deadline.js';
 import type { Bag } from './bag.js';
 import { Overload } from './overload.js';
 import { WaitQueue } from './wait-queue.js';
@@ -24,13 +25,14 @@ export class WaitingLine implements WaiterOwner {
   private readonly timeoutErrors: () => (waiter: Waiter) => Error;
 
   /** `timeoutErrors` looks at the pool once, for all waiters that time out together. */
-  constructor(env: Environment, bag: Bag, timeoutErrors: () => (waiter: Waiter) => Error) {
+  constructor(env: Environment, bag: Bag, stalls: Stalls, timeoutErrors: () => (waiter: Waiter) => Error) {
     const queue = () =>
       new WaitQueue(env.clock, {
         timeoutMs: () => env.config.acquireTimeoutMs,
         exempts: ({ options, purpose }) =>
           options?.timeoutMs !== undefined && (purpose === undefined || purpose.kind === 'urgent'),
         errors: timeoutErrors,
+        stalls,
       });
     this.normal = queue();
     this.low = queue();

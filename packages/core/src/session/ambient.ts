@@ -73,6 +73,7 @@ export class JoinedLease implements Lease {
       reportQuery(context, request, undefined, result.rowCount);
       return result as QueryResult<Row>;
     } catch (error) {
+      this.#borrow.failed(request, error);
       throw reportFailure(context, request, error);
     }
   }

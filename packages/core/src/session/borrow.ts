@@ -1,5 +1,6 @@
 import type { ConnectionStatus, QueryRequest, QueryResult, SessionSettings } from '../driver.js';
 import { ignore } from '../errors.js';
+import type { GivenSettings } from '../options.js';
 import { isPlainRead } from '../sql/statement.js';
 import type { Borrower, HandleUse } from './borrower.js';
 import type { SessionContext } from './context.js';
@@ -9,7 +10,7 @@ import type { Request } from './request.js';
 import { Runner, type RunnerHost } from './runner.js';
 import { leavesChange, sharedSessionRefusal } from './session-statements.js';
 import type { Session } from './session.js';
-import { snapshot } from './snapshot.js';
+import { snapshot } from './values.js';
 
 export type BorrowFrame = Frame<ActiveBorrow>;
 
@@ -21,6 +22,8 @@ export class ActiveBorrow implements Borrower, RunnerHost {
   readonly isSetUp: boolean;
   ended = false;
   settings: SessionSettings | undefined = undefined;
+  /** Those of them that its call gave by name. */
+  givenSettings: GivenSettings | undefined = undefined;
   /** The innermost open `transaction()`, and the calls that wait to open the outermost. */
   frame: BorrowFrame | undefined = undefined;
   waiting: Set<() => void> | undefined = undefined;
@@ -30,6 +33,8 @@ export class ActiveBorrow implements Borrower, RunnerHost {
   doomed: Error | undefined = undefined;
   /** Statements so far that may have written, counted in an ambient transaction. */
   writes = 0;
+  /** Statements so far that open, release or roll back a savepoint. */
+  savepointStatements = 0;
   /** It stands for a query on the pool itself. */
   isOneStatement = false;
   handleUse: HandleUse | undefined;
@@ -101,7 +106,8 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     const isQuery = statement.kind === 'read' || statement.kind === 'write';
     // Cutting off a write inside a transaction loses nothing: the release rolls it back anyway.
     this.mustFinish ||= mayWrite && !(isQuery && this.startedInTransaction);
-    if (frame?.ambientIn !== undefined && mayWrite && statement.kind !== 'savepoint') this.countWrite(frame);
+    if (statement.kind === 'savepoint') this.savepointStatements++;
+    else if (frame?.ambientIn !== undefined && mayWrite) request.onSend = this.countWrite.bind(this, frame);
     request.inTransaction = this.frame?.open === true || this.frame?.outer !== undefined;
     // A changed session may parse the same text differently.
     if (session.looksChanged) request.prepare = false;
@@ -142,6 +148,7 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     }
     if (pending !== undefined) return pending.then(() => job.answered || this.dispatch(request, job));
     if (context.env.events.wantsQueries) request.sentAt ??= context.env.clock.now();
+    request.onSend?.();
     return context.queries.run(entry.connection, request);
   }
 
@@ -233,6 +240,11 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     return this.stream?.awaitsReply ?? this.lazyRunner?.busy === true;
   }
 
+  requestsUnderWay(): readonly QueryRequest[] {
+    const task = this.lazyRunner?.running;
+    return [...(typeof task === 'object' ? [task] : []), ...(this.handleUse?.requestsUnderWay() ?? [])];
+  }
+
   wantsCancel(): boolean {
     // The entry may be closed by now, so only the driver knows.
     const { entry } = this.session;
@@ -250,7 +262,10 @@ export class ActiveBorrow implements Borrower, RunnerHost {
 
   revoke(error: Error | undefined): void {
     this.ended ||= this.session.entry.evictReason === 'reclaimed';
-    if (error !== undefined) this.lazyRunner?.rejectAll(error);
+    if (error === undefined) return;
+    // Its callers are told of failure, whatever becomes of their statements.
+    this.doomed ??= error;
+    this.lazyRunner?.rejectAll(error);
   }
 
   /** Ends the lease, and leaves the connection to the caller. Returns false if there is none left to hand back. */

@@ -10,7 +10,6 @@ import { Request } from './request.js';
 
 /** A caller of `pool.transaction` that may start behind another's COMMIT. */
 export const MAY_FOLLOW_COMMIT: Purpose = { kind: 'transaction' };
-const MOVING: Purpose = { kind: 'urgent' };
 
 /** A COMMIT that takes this long, beyond the network's time, is left by the transaction behind it. */
 const STALLED_MS = 100;
@@ -129,10 +128,13 @@ export class CommitHandOver {
     const canMove = () => this.#followers.has(follower) && !borrow.ended && borrow.handleUse === undefined;
     if (follower.move !== undefined) return;
     const { signal } = (follower.move = new AbortController());
+    // With no connection to be had, it fails as it would have in the queue.
+    const fail = (error: unknown) => void (canMove() && borrow.revoke(error as Error));
     const { lender } = this.#context.pool;
-    const acquire = () =>
-      lender.acquire({ signal }, borrow.session.entry.callSite, MOVING) as Promise<PooledLease>;
-    const lease = canMove() ? await acquire().catch(ignore) : undefined;
+    const lease = canMove()
+      ? ((await lender.acquireAgain(signal, borrow.session.entry.callSite).catch(fail)) as
+          PooledLease | undefined)
+      : undefined;
     if (lease !== undefined && canMove()) {
       await this.#resettle(borrow, lease);
       this.#proceed(follower);

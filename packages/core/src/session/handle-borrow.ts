@@ -15,7 +15,7 @@ export class HandleBorrow implements Borrow, HandleUse {
   #owner: Session | ActiveBorrow;
   private readonly turn: number;
   /** Statements whose end has not been reported. */
-  private pending = 0;
+  #pending: Set<Request> | undefined;
   /** Something was called whose end nobody reports. */
   private untracked = false;
   private onAnswered: (() => void) | undefined = undefined;
@@ -75,7 +75,8 @@ export class HandleBorrow implements Borrow, HandleUse {
     borrow.admit(request, frame, true);
     // A handle cannot wait. The driver keeps the order, and a failure closes the connection.
     session.useSettings(request.settings)?.catch(ignore);
-    this.pending++;
+    (this.#pending ??= new Set()).add(request);
+    request.onSend?.();
     if (events.wantsQueries) {
       request.sentAt = clock.now();
       request.rememberCaller();
@@ -101,7 +102,7 @@ export class HandleBorrow implements Borrow, HandleUse {
     if (error === undefined && borrow.isOneStatement) error = borrow.leftOpen(request);
     if (request.sentAt !== undefined)
       request.inCaller(() => reportQuery(borrow.context, request, error, rowCount));
-    this.pending--;
+    this.#pending?.delete(request);
     if (!this.isAwaited) this.onAnswered?.();
     return error;
   }
@@ -132,7 +133,11 @@ export class HandleBorrow implements Borrow, HandleUse {
 
   get isAwaited(): boolean {
     // After a failure, what still runs is more likely a statement that the driver has timed out.
-    return this.pending > 0 || (this.untracked && this.borrow().failure === undefined);
+    return Boolean(this.#pending?.size) || (this.untracked && this.borrow().failure === undefined);
+  }
+
+  requestsUnderWay(): readonly QueryRequest[] {
+    return [...(this.#pending ?? [])];
   }
 
   get isCancelling(): boolean {

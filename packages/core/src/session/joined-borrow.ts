@@ -1,16 +1,19 @@
 import type { Borrow, QueryRequest, SessionSettings } from '../driver.js';
-import { ignore } from '../errors.js';
 import type { ActiveBorrow, BorrowFrame } from './borrow.js';
 import { Frame } from './frame.js';
 import { handleBorrowOf, type HandleBorrow } from './handle-borrow.js';
 import { Request } from './request.js';
 import { checkOpen } from './scope.js';
-import { doomIfOthersWrote } from './transaction.js';
+import { doomForFailedRollback, doomIfOthersWrote, markStart } from './shared-savepoints.js';
 
 const ASKS_FOR_MODE = /\bisolation\b|\bread\s+only\b/i;
 
-/** The number of the latest savepoint that a joined borrow has opened on each connection. */
-const latestSavepoints = new WeakMap<ActiveBorrow, number>();
+/** What is sent in place of a borrower's own transaction control. */
+interface Replacement {
+  readonly text: string;
+  readonly onSend?: () => void;
+  readonly rollsBack?: boolean;
+}
 
 /**
  * A borrow that was made inside an ambient transaction, and shares its connection. The borrower believes
@@ -24,6 +27,7 @@ export class JoinedBorrow implements Borrow {
   readonly #settings: SessionSettings | undefined;
   readonly #undo: (() => void)[] = [];
   #savepoint: { readonly number: number; readonly frame: BorrowFrame } | undefined;
+  #rollback: Request | undefined;
   #released = false;
 
   constructor(frame: BorrowFrame, settings: SessionSettings | undefined) {
@@ -67,55 +71,71 @@ export class JoinedBorrow implements Borrow {
   /** Gives what to send in place of a request, and throws if nothing would keep the transaction whole. */
   translate(request: Request): Request {
     if (this.ended) throw this.refusal();
-    const text = this.#replacementFor(request);
-    if (text === undefined) return request;
+    const replacement = this.#replacementFor(request);
+    if (replacement === undefined) return request;
     const { native, options, settings } = request;
-    return Object.assign(new Request(this.#host.context, text, undefined, native), { options, settings });
+    return Object.assign(this.#request(replacement, native), { options, settings });
   }
 
-  #replacementFor({ statement }: Request): string | undefined {
+  /** Takes note of a request from `translate` that has failed. */
+  failed(request: QueryRequest, error: unknown): void {
+    if (request === this.#rollback) doomForFailedRollback(this.#host, error);
+  }
+
+  #request({ text, onSend, rollsBack }: Replacement, native?: unknown): Request {
+    const request = new Request(this.#host.context, text, undefined, native);
+    request.onSend = onSend;
+    if (rollsBack) this.#rollback = request;
+    return request;
+  }
+
+  #replacementFor({ statement }: Request): Replacement | undefined {
     const { context } = this.#host;
     const { kind, leavesTransaction, text } = statement;
+    const nothing = { text: context.dialect.noOperation };
     const setsMode = (kind === 'begin' || kind === 'local') && ASKS_FOR_MODE.test(text);
     if (setsMode && !this.#joined.isRehearsal)
       throw context.misuse(
         'inside an ambient transaction, isolation and read-only mode belong to the outermost.',
       );
-    if (kind === 'begin') return this.#savepoint === undefined ? this.#begin() : context.dialect.noOperation;
-    if (kind === 'commit' || kind === 'rollback') return this.#end(kind) ?? context.dialect.noOperation;
+    if (kind === 'begin') return this.#savepoint === undefined ? this.#begin() : nothing;
+    if (kind === 'commit' || kind === 'rollback') return this.#end(kind) ?? nothing;
     if (leavesTransaction !== undefined)
       throw context.misuse(
         'inside an ambient transaction, send BEGIN, COMMIT and ROLLBACK as statements of their own.',
       );
-    return setsMode ? context.dialect.noOperation : undefined;
+    return setsMode ? nothing : undefined;
   }
 
-  #begin(): string {
+  #begin(): Replacement {
     const host = this.#host;
-    const number = (latestSavepoints.get(host) ?? 0) + 1;
-    const frame = Object.assign(new Frame(host, this.#joined), { open: true, writesBefore: host.writes });
-    frame.limits = this.#joined.limits;
-    latestSavepoints.set(host, number);
+    const number = host.savepointStatements + 1;
+    const frame = Object.assign(new Frame(host, this.#joined), { open: true, limits: this.#joined.limits });
     this.#savepoint = { number, frame };
-    return host.context.dialect.savepoint(`pool_joined_${number}`);
+    return { text: host.context.dialect.savepoint(`pool_joined_${number}`), onSend: () => markStart(frame) };
   }
 
-  #end(kind: 'commit' | 'rollback'): string | undefined {
+  #end(kind: 'commit' | 'rollback'): Replacement | undefined {
     const host = this.#host;
-    const savepoint = this.#savepoint;
-    if (savepoint === undefined) return undefined;
-    const name = `pool_joined_${savepoint.number}`;
+    const { dialect } = host.context;
+    if (this.#savepoint === undefined) return undefined;
+    const { number, frame } = this.#savepoint;
+    const name = `pool_joined_${number}`;
     this.#savepoint = undefined;
-    if (kind === 'commit' && host.status() !== 'failed') {
-      // Releasing it would release those that others have opened since.
-      const isLatest = latestSavepoints.get(host) === savepoint.number && host.frame === this.#joined;
-      return isLatest ? host.context.dialect.releaseSavepoint(name) : undefined;
-    }
-    doomIfOthersWrote(savepoint.frame);
-    return host.context.dialect.rollbackToSavepoint(name);
+    if (kind === 'rollback' || host.status() === 'failed')
+      return {
+        text: dialect.rollbackToSavepoint(name),
+        onSend: () => doomIfOthersWrote(frame),
+        rollsBack: true,
+      };
+    // After any other savepoint statement it may be gone, or have another caller's inside it. Then it stays.
+    const isAlone = host.savepointStatements === number && host.frame === this.#joined;
+    const text = isAlone ? dialect.releaseSavepoint(name) : undefined;
+    return text === undefined ? undefined : { text };
   }
 
   finished(request: QueryRequest, error: unknown, rowCount?: number): unknown {
+    if (error !== undefined && error !== null) this.failed(request, error);
     return this.#handle.finished(request, error, rowCount);
   }
 
@@ -146,16 +166,10 @@ export class JoinedBorrow implements Borrow {
     this.#undoClientChanges();
     if (rollback === undefined) return;
     const host = this.#host;
-    const request = Object.assign(new Request(host.context, rollback), { settings: this.#settings });
-    new Promise((resolve) => resolve(host.run(request, undefined)))
-      .catch((error: unknown) => {
-        host.doomed ??= host.context.env.error(
-          'POOL_TRANSACTION_ROLLED_BACK',
-          'a borrower left its transaction open, and that could not be rolled back by itself.',
-          error,
-        );
-      })
-      .catch(ignore);
+    const request = Object.assign(this.#request(rollback), { settings: this.#settings });
+    new Promise((resolve) => resolve(host.run(request, undefined))).catch((error: unknown) =>
+      this.failed(request, error),
+    );
   }
 
   #undoClientChanges(): void {

@@ -1,5 +1,5 @@
 import type { QueryResult, SessionSettings } from '../driver.js';
-import type { AcquireOptions, CallOptions, TransactionOptions } from '../options.js';
+import type { AcquireOptions, CallOptions, GivenSettings, TransactionOptions } from '../options.js';
 import type { CallSite } from '../pool/entry.js';
 import type { Lender } from '../pool/lender.js';
 import type { Purpose } from '../pool/waiter.js';
@@ -82,7 +82,9 @@ export class PoolCalls {
       return Promise.resolve(new JoinedLease(frame, settings));
     }
     const lease = this.lender.acquire(options, callSite);
-    return settings === undefined ? lease : lease.then((got) => withSettings(got, settings));
+    if (settings === undefined) return lease;
+    const given = options?.settings && { ...options.settings };
+    return lease.then((got) => withSettings(got, settings, given));
   }
 
   /** One statement, on a borrow of its own, in a batch, or in the ambient transaction. */
@@ -202,9 +204,14 @@ export class PoolCalls {
   }
 }
 
-function withSettings(lease: PooledLease, settings: SessionSettings): Promise<Lease> | Lease {
+function withSettings(
+  lease: PooledLease,
+  settings: SessionSettings,
+  given: GivenSettings | undefined,
+): Promise<Lease> | Lease {
   const borrow = PooledLease.borrowOf(lease);
   borrow.settings = settings;
+  borrow.givenSettings = given;
   try {
     return (
       borrow.session.useSettings(settings)?.then(

@@ -23,6 +23,8 @@ export class Request implements QueryRequest, Purpose {
   /** For the `query` event. `sentAt` is set only while somebody listens. */
   waitMs = 0;
   sentAt: number | undefined = undefined;
+  /** Called as it is handed to the driver. The driver's own API can overtake a borrow's queue until then. */
+  onSend: (() => void) | undefined = undefined;
   private caller: AsyncResource | undefined = undefined;
 
   constructor(context: SessionContext, text: string, values?: readonly unknown[], native?: unknown) {

@@ -90,6 +90,10 @@ export class Runner {
     return this.current !== undefined;
   }
 
+  get running(): Task | undefined {
+    return this.current?.task;
+  }
+
   run<T>(task: Task, limits: Limits | undefined): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       const job = new Job(this, task, limits, resolve, reject);

@@ -8,6 +8,7 @@ import type { Borrower, HandleUse } from './borrower.js';
 import type { SessionContext } from './context.js';
 import { Request } from './request.js';
 import { sameSettings } from './settings.js';
+import { sizeOf } from './values.js';
 
 /** A cancel that overtakes its statement is lost, so it is repeated until the statement ends. */
 const CANCEL_AGAIN_MS = 250;
@@ -271,6 +272,11 @@ export class Session implements SessionView {
 
   needsCancel(): boolean {
     return this.pendingCommit === undefined && this.borrower?.wantsCancel() === true;
+  }
+
+  bytesUnderWay(): number {
+    const requests = this.borrower?.requestsUnderWay?.() ?? [];
+    return sizeOf(requests.map(({ statement, values, native }) => [statement.text, values ?? native]));
   }
 
   activity(): number {

@@ -8,23 +8,24 @@ export function mergeSettings(
   ...layers: (GivenSettings | undefined)[]
 ): SessionSettings | undefined {
   const invalid = (problem: string) => env.error('POOL_INVALID_OPTION', problem);
-  let given: Record<string, unknown> | undefined;
+  let settings: Record<string, SessionSettings[string]> | undefined;
   for (const layer of layers as unknown[]) {
     if (layer === undefined || layer === null) continue;
     if (typeof layer !== 'object' || Symbol.iterator in layer || layer instanceof Promise)
       throw invalid(
         'settings must be a plain object of names and values, and their function must not be async.',
       );
-    given = given === undefined ? (layer as Record<string, unknown>) : { ...given, ...layer };
-  }
-  let settings: Record<string, SessionSettings[string]> | undefined;
-  for (const [name, value] of Object.entries(given ?? {})) {
-    if (value === undefined) continue;
-    if (name === '' || name === '__proto__' || name.includes('\0'))
-      throw invalid(`${JSON.stringify(name)} cannot be the name of a setting.`);
-    if (!isSettingValue(value))
-      throw invalid(`the setting "${name}" must be a string, a finite number, a bigint, a boolean or null.`);
-    (settings ??= {})[name] = value;
+    for (const [name, value] of Object.entries(layer)) {
+      // It leaves an earlier layer's value in force: a missing role must not lift the pool's.
+      if (value === undefined) continue;
+      if (name === '' || name === '__proto__' || name.includes('\0'))
+        throw invalid(`${JSON.stringify(name)} cannot be the name of a setting.`);
+      if (!isSettingValue(value))
+        throw invalid(
+          `the setting "${name}" must be a string, a finite number, a bigint, a boolean or null.`,
+        );
+      (settings ??= {})[name] = value;
+    }
   }
   if (settings !== undefined && env.driver.session?.applySettings === undefined)
     throw env.unsupported('session.applySettings');

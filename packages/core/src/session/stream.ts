@@ -75,6 +75,7 @@ export class RowStream {
     const refusal = status === 'idle' ? borrow.afterRollback(request) : undefined;
     if (refusal !== undefined) throw refusal;
     if (env.events.wantsQueries) request.sentAt = env.clock.now();
+    request.onSend?.();
     const chunks = queries.stream?.(borrow.session.entry.connection, request) as AsyncIterable<
       readonly unknown[]
     >;

@@ -7,6 +7,8 @@ import type { ActiveBorrow, BorrowFrame } from './borrow.js';
 import { Frame, runTracked } from './frame.js';
 import { isExceeded, limitsOf, throwIfExceeded, type Limits } from './limits.js';
 import { Request } from './request.js';
+import { mergeSettings } from './settings.js';
+import { doomIfOthersWrote, markStart } from './shared-savepoints.js';
 import { passTurn, waitForTurn } from './transaction-turns.js';
 
 /** One call of `transaction()`. */
@@ -63,10 +65,10 @@ function openFrame(borrow: ActiveBorrow, call: TransactionCall): BorrowFrame {
   const frame = new Frame(borrow, caller);
   frame.limits = call.limits;
   frame.settings = call.settings;
+  const { givenSettings } = caller ?? borrow;
   frame.givenSettings = options.settings
-    ? { ...caller?.givenSettings, ...options.settings }
-    : caller?.givenSettings;
-  frame.writesBefore = borrow.writes;
+    ? mergeSettings(borrow.context.env, givenSettings, options.settings)
+    : givenSettings;
   if (options.ambient) frame.ambientIn = borrow.context;
   frame.isRehearsal ||= options.rollback === true;
   frame.isTracked ||= call.knowsCaller || options.ambient === true;
@@ -88,7 +90,8 @@ async function attempt<T>(
   let begun = !nested;
   try {
     if (nested && !session.inTransaction()) throw endedEarly(borrow);
-    if (nested || !deferBegin(frame, script.begin)) for (const text of script.begin) await send(frame, text);
+    if (nested || !deferBegin(frame, script.begin))
+      for (const text of script.begin) await send(frame, text, frame.limits, markStart);
     frame.open = begun = true;
     result = await (frame.isTracked ? runTracked(frame, () => work(frame)) : work(frame));
     // Statements that were not awaited still belong to the transaction.
@@ -171,8 +174,15 @@ function requestFor({ borrow, settings }: BorrowFrame, text: string): Request {
   return request;
 }
 
-async function send(frame: BorrowFrame, text: string, limits = frame.limits): Promise<void> {
-  await frame.borrow.run(requestFor(frame, text), limits);
+async function send(
+  frame: BorrowFrame,
+  text: string,
+  limits: Limits | undefined,
+  onSend?: (frame: BorrowFrame) => void,
+): Promise<void> {
+  const request = requestFor(frame, text);
+  request.onSend = () => onSend?.(frame);
+  await frame.borrow.run(request, limits);
 }
 
 /** Throws while it is still certain that nothing has been committed. */
@@ -202,16 +212,6 @@ function endedEarly(borrow: ActiveBorrow): Error {
   return borrow.context.misuse('the outer transaction is no longer open, or is busy with a stream.');
 }
 
-/** A savepoint is about to be rolled back. If that takes another caller's write with it, nothing may commit. */
-export function doomIfOthersWrote(savepoint: BorrowFrame): void {
-  const { borrow, outer, ownWrites, writesBefore } = savepoint;
-  if (outer?.ambientIn === undefined || borrow.writes - writesBefore === ownWrites) return;
-  borrow.doomed ??= borrow.context.misuse(
-    'a nested transaction was rolled back, and with it a write that was made beside it. ' +
-      'In an ambient transaction, await a nested one before you write.',
-  );
-}
-
 /** Rolls back. If that fails the connection is closed, which rolls back too. */
 async function undo(frame: BorrowFrame, script: Script): Promise<void> {
   const { borrow } = frame;
@@ -222,7 +222,6 @@ async function undo(frame: BorrowFrame, script: Script): Promise<void> {
   for (let inner = borrow.frame; inner !== frame && inner !== undefined; inner = inner.outer)
     inner.open = false;
   borrow.frame = frame;
-  doomIfOthersWrote(frame);
   // The release, which comes next, rolls back once the previous borrower's COMMIT is out of the way.
   if (borrow.behindCommit !== undefined && frame.outer === undefined) return;
   if (borrow.status() === 'streaming') {
@@ -231,7 +230,10 @@ async function undo(frame: BorrowFrame, script: Script): Promise<void> {
   }
 
   const limits = limitsOf({ timeoutMs: env.config.validationTimeoutMs }, env.clock.now());
-  const undone = Promise.all(script.rollback.map((text) => send(frame, text, limits))).then(
+  const sending = script.rollback.map((text, at) =>
+    send(frame, text, limits, at === 0 ? doomIfOthersWrote : undefined),
+  );
+  const undone = Promise.all(sending).then(
     () => void (borrow.failure = undefined),
     async (error: unknown) => {
       // There is nothing to roll back if the server has done it already.

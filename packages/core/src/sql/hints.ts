@@ -40,7 +40,8 @@ export function hintsOf(text: string, syntax: Syntax): Hints {
     else reader.take(type, type === 'symbol' ? text.slice(start, end) : VALUE);
     return !whole && end > START_LENGTH;
   });
-  return reader.finish(clear && whole);
+  const isRead = clear && whole;
+  return reader.finish(isRead, !isRead && text.includes(';'));
 }
 
 class HintReader {
@@ -50,6 +51,8 @@ class HintReader {
   #kind: StatementKind = 'other';
   #leavesTransaction: boolean | undefined;
   #selectsAfterInto = false;
+  /** A routine's body has begun. Its statements do not run now, and where it ends is not followed. */
+  #sawBody = false;
   #callsUnknown = false;
   #changesSession = false;
   #readsSession = false;
@@ -90,12 +93,13 @@ class HintReader {
     this.#lastType = type;
   }
 
-  /** With `clear` false, part of the text was not read, and may hold anything. */
-  finish(clear: boolean): Hints {
+  /** With `clear` false, part of the text was not read. With `mayGoOn`, that may hold further statements. */
+  finish(clear: boolean, mayGoOn: boolean): Hints {
     this.#followUp(';');
     this.#endPart();
+    if (mayGoOn) this.#parts++;
     return {
-      kind: clear || SESSION_ONLY.has(this.#kind) ? this.#kind : 'other',
+      kind: clear || (!mayGoOn && SESSION_ONLY.has(this.#kind)) ? this.#kind : 'other',
       single: clear && this.#parts === 1,
       callsUnknown: this.#callsUnknown || !clear,
       changesSession: this.#changesSession || !clear,
@@ -142,8 +146,11 @@ class HintReader {
       command === 'set' && /^@(?!@)/.test(second ?? '') && !this.#lexicon.syntax.sessionVariables;
     const kind = setsLocalVariable ? 'other' : this.#part.kind;
     if (kind === 'session' || kind === 'listen') this.#changesSession = true;
-    // Where semicolons are optional, a bare BEGIN or END is part of a block.
-    const isBlock = this.#lexicon.statementStarts !== undefined && (command === 'end' || head.length === 1);
+    // Where semicolons are optional, a bare BEGIN or END is part of a block. Elsewhere END closes a body.
+    const isBlock =
+      this.#lexicon.statementStarts === undefined
+        ? this.#sawBody && command === 'end'
+        : command === 'end' || head.length === 1;
     if (kind === 'begin' && !isBlock) this.#leavesTransaction = true;
     else if (command === 'commit' || kind === 'rollback' || (kind === 'commit' && !isBlock))
       this.#leavesTransaction = this.#last === 'chain';
@@ -179,6 +186,7 @@ class HintReader {
       word === 'select' && part.reachesFurther && part.depth === 0 && !!this.#lexicon.statementStarts;
     if (vocabulary.WRITE_WORDS.has(word)) part.writes = true;
     else if (word === 'into' && part.kind === 'read') part.reachesFurther = part.inTargets = true;
+    else if (word === 'begin') this.#sawBody ||= part.head[0] === 'create' && part.depth === 0;
     else if (word === 'value' && this.#last === 'next') this.#callsUnknown = true;
     else if (word === 'drop' && this.#last === 'commit') this.#used.delete('temporary');
   }
@@ -194,7 +202,11 @@ class HintReader {
     else if (role === 'temporary') {
       // A mark such as `#` makes a temporary table wherever one is created.
       const creates = vocabulary.BEFORE_TEMPORARY.has(last) || (type === 'symbol' && last === 'table');
-      if (creates && (part.head[0] === 'create' || part.reachesFurther)) this.#changes(role);
+      if (
+        creates &&
+        (last === 'into' ? part.reachesFurther : part.head[0] === 'create' || part.reachesFurther)
+      )
+        this.#changes(role);
       else this.#changesSession ||= type === 'symbol';
     } else if (
       role !== 'last-id' &&
@@ -229,7 +241,7 @@ class HintReader {
     const isSet =
       next === ':=' || inTargets || head[0] === 'call' || (head[0] === 'set' && next === '=' && !depth);
     const names = isSet ? this.#variablesSet : this.#variablesRead;
-    if (names.size < MOST_VARIABLES) names.add(name.slice(1));
+    if (names.size < MOST_VARIABLES && !this.#sawBody) names.add(name.slice(1));
     this.#changesSession ||= isSet;
     this.#readsSession = true;
   }
@@ -237,7 +249,8 @@ class HintReader {
   #changes(role: SessionWord): void {
     this.#changesSession = true;
     // The body of a routine or trigger does not run now.
-    if (role === 'temporary' ? !this.#isInRoutine() : !this.#defines()) this.#used.add(role);
+    if (this.#sawBody || (role === 'temporary' ? this.#isInRoutine() : this.#defines())) return;
+    this.#used.add(role);
   }
 
   #reads(role: SessionWord): void {

@@ -5,6 +5,17 @@ import type { Clock, Timer } from './clock.js';
 const STALL_MS = 20;
 const LONGEST_GRACE_MS = 1000;
 
+/** Knows of stalls that make no deadline late, because they end just before it. */
+export interface Stalls {
+  readonly lastStall: { readonly ms: number; readonly endedAt: number };
+}
+
+/** The wait that a deadline ends. */
+interface Span {
+  readonly timeoutMs: number;
+  readonly stalls: Stalls | undefined;
+}
+
 /**
  * Calls `expire` at `dueAt`, never before. After a blocked event loop or a frozen process, timers run
  * ahead of the replies that arrived meanwhile, so a late deadline gives back the lost time, once.
@@ -13,10 +24,10 @@ export class Deadline {
   readonly #clock: Clock;
   readonly #expire: () => void;
   #timer: Timer | undefined;
-  readonly #longestGraceMs: number;
+  readonly #span: Span | undefined;
 
-  constructor(clock: Clock, dueAt: number, expire: () => void, allowedMs = Infinity) {
-    this.#longestGraceMs = Math.min(allowedMs, LONGEST_GRACE_MS);
+  constructor(clock: Clock, dueAt: number, expire: () => void, span?: Span) {
+    this.#span = span;
     this.#clock = clock;
     this.#expire = expire;
     if (dueAt !== Infinity) this.#arm(dueAt);
@@ -31,10 +42,19 @@ export class Deadline {
     const armedAt = clock.now();
     this.#timer = clock.after(Math.max(0, dueAt - armedAt), () => {
       const lateMs = clock.now() - Math.max(dueAt, armedAt);
-      if (lateMs < 0) this.#arm(dueAt);
-      else if (lateMs < STALL_MS) this.#expire();
-      else this.#timer = clock.after(Math.min(lateMs, this.#longestGraceMs), this.#expire);
+      if (lateMs < 0) return this.#arm(dueAt);
+      const graceMs = this.#graceMs(dueAt, lateMs);
+      if (graceMs < STALL_MS && lateMs < STALL_MS) this.#expire();
+      else this.#timer = clock.after(graceMs, this.#expire);
     });
+  }
+
+  #graceMs(dueAt: number, lateMs: number): number {
+    const { timeoutMs = Infinity, stalls } = this.#span ?? {};
+    const longestMs = Math.min(timeoutMs, LONGEST_GRACE_MS);
+    const { ms = 0, endedAt = -Infinity } = stalls?.lastStall ?? {};
+    const lostMs = Math.min(ms, endedAt - (dueAt - timeoutMs), longestMs) || 0;
+    return Math.max(Math.min(lateMs, longestMs), endedAt + lostMs - this.#clock.now());
   }
 }
 

@@ -12,3 +12,19 @@ export function snapshot(value: unknown, depth = 0): unknown {
     return value;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, snapshot(item, depth + 1)]));
 }
+
+/** About how many bytes a value takes to send. */
+export function sizeOf(root: unknown): number {
+  const seen = new Set<object>();
+  const sizeAt = (value: unknown, depth: number): number => {
+    if (typeof value === 'string') return Buffer.byteLength(value);
+    if (ArrayBuffer.isView(value)) return value.byteLength;
+    if (typeof value !== 'object' || value === null || depth > DEEPEST || seen.has(value)) return 8;
+    seen.add(value);
+    let size = 0;
+    for (const item of Array.isArray(value) ? (value as unknown[]) : Object.entries(value).flat())
+      size += sizeAt(item, depth + 1);
+    return size;
+  };
+  return sizeAt(root, 0);
+}
