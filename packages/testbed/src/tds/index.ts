@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { serve } from './requests.js';
-import { Instance, type Faults } from './storage.js';
+import { Instance, type Faults } from './session.js';
 import { createIdentity, encrypt } from './tls.js';
 
 export interface TdsServerOptions {

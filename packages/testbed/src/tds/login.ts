@@ -2,8 +2,7 @@ import type { Socket } from 'node:net';
 import { SqlError } from './errors.js';
 import { integer, replyPacket, sized, text } from './framing.js';
 import { Change, Reply } from './reply.js';
-import { Session } from './session.js';
-import type { Instance } from './storage.js';
+import { Session, type Instance } from './session.js';
 
 const SERVER_VERSION = [16, 0, 0, 0];
 const TDS_7_4 = [0x74, 0, 0, 4];

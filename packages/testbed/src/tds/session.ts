@@ -1,11 +1,79 @@
+import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Socket } from 'node:net';
 import { SqlError } from './errors.js';
 import { integer, sized, text } from './framing.js';
 import { Change, Reply } from './reply.js';
-import type { Database, Instance, Table } from './storage.js';
-import type { Procedure } from './tsql/execution.js';
+import type { Table } from './storage.js';
 import type { Typed } from './values.js';
+import { COLLATION } from './wire-types.js';
+
+export interface Argument extends Typed {
+  name: string;
+  output: boolean;
+}
+/** Writes output values into `args`, and resolves to the return status. */
+export type Procedure = (session: Session, args: Argument[]) => Promise<number> | number;
+
+export interface Database {
+  id: number;
+  name: string;
+  readOnly: boolean;
+  collation: Buffer;
+  /** Both are keyed by lower-case name, as `Instance.databases` is. */
+  tables: Map<string, Table>;
+  procedures: Map<string, Procedure>;
+}
+
+export interface Faults {
+  /** Logins fail with this error. */
+  loginError?: number | undefined;
+  /** Logins are sent on to this address, as by Azure's gateway. */
+  redirectTo?: { host: string; port: number } | undefined;
+  /** A batch that matches fails as a whole, as on a server that lacks one of its statements. */
+  refuses?: RegExp | undefined;
+  /** A session sees only itself in the system views, as without VIEW SERVER STATE. */
+  hidesOtherSessions?: boolean | undefined;
+}
+
+/** What outlives a session. */
+export class Instance {
+  readonly databases = new Map<string, Database>();
+  readonly sessions = new Map<number, Session>();
+  readonly name = randomUUID();
+  readonly faults: Faults = {};
+  readonly plans = new Set<string>();
+  requestCount = 0;
+  reportsTextTransactions = true;
+  nextSessionId = 51;
+  nextObjectId = 1;
+
+  constructor(
+    database: string,
+    readonly password: string,
+    readonly resetSendsRollback: boolean,
+  ) {
+    for (const name of ['master', 'tempdb', database]) this.addDatabase(name);
+  }
+
+  addDatabase(name: string, collation: Buffer = COLLATION): void {
+    const database = {
+      id: this.nextObjectId++,
+      name,
+      readOnly: false,
+      collation,
+      tables: new Map(),
+      procedures: new Map(),
+    };
+    this.databases.set(name.toLowerCase(), database);
+  }
+
+  database(name: string): Database {
+    const database = this.databases.get(name.toLowerCase());
+    if (!database) throw new SqlError(911, `Database '${name}' does not exist.`, 'scope');
+    return database;
+  }
+}
 
 /** SET options by lower-case name, as a login or a reset leaves them. ON is 1. */
 const DEFAULT_OPTIONS = {

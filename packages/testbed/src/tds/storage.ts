@@ -1,73 +1,17 @@
-import { randomUUID } from 'node:crypto';
 import { SqlError } from './errors.js';
-import type { Session } from './session.js';
-import type { Procedure } from './tsql/execution.js';
 import { INT, compare, convert, sortKey, toText, type Column, type Typed, type Value } from './values.js';
-import { COLLATION } from './wire-types.js';
 
-export interface Database {
-  id: number;
-  name: string;
-  readOnly: boolean;
-  collation: Buffer;
-  /** Both are keyed by lower-case name, as `Instance.databases` is. */
-  tables: Map<string, Table>;
-  procedures: Map<string, Procedure>;
-}
-
-export interface Faults {
-  /** Logins fail with this error. */
-  loginError?: number | undefined;
-  /** Logins are sent on to this address, as by Azure's gateway. */
-  redirectTo?: { host: string; port: number } | undefined;
-  /** A batch that matches fails as a whole, as on a server that lacks one of its statements. */
-  refuses?: RegExp | undefined;
-  /** A session sees only itself in the system views, as without VIEW SERVER STATE. */
-  hidesOtherSessions?: boolean | undefined;
-}
-
-/** What outlives a session. */
-export class Instance {
-  readonly databases = new Map<string, Database>();
-  readonly sessions = new Map<number, Session>();
-  readonly name = randomUUID();
-  readonly faults: Faults = {};
-  readonly plans = new Set<string>();
-  requestCount = 0;
-  reportsTextTransactions = true;
-  nextSessionId = 51;
-  nextObjectId = 1;
-
-  constructor(
-    database: string,
-    readonly password: string,
-    readonly resetSendsRollback: boolean,
-  ) {
-    for (const name of ['master', 'tempdb', database]) this.addDatabase(name);
-  }
-
-  addDatabase(name: string, collation: Buffer = COLLATION): void {
-    const database = {
-      id: this.nextObjectId++,
-      name,
-      readOnly: false,
-      collation,
-      tables: new Map(),
-      procedures: new Map(),
-    };
-    this.databases.set(name.toLowerCase(), database);
-  }
-
-  database(name: string): Database {
-    const database = this.databases.get(name.toLowerCase());
-    if (!database) throw new SqlError(911, `Database '${name}' does not exist.`, 'scope');
-    return database;
-  }
+/** A session, as a table sees it. */
+export interface Writer {
+  readonly id: number;
+  readonly log: { undo: () => unknown; commit?: () => unknown }[];
+  identity: bigint | null;
+  scopeIdentity: bigint | null;
 }
 
 /** Thrown on meeting another session's lock. The statement is undone, waits, and starts again. */
 export class Blocked extends Error {
-  constructor(readonly holder: Session) {
+  constructor(readonly holder: Writer) {
     super(`Blocked by session ${holder.id}`);
   }
 }
@@ -82,7 +26,7 @@ interface Slot {
   row: Value[];
   deleted?: boolean;
   /** Holds the row's exclusive lock until its transaction ends. */
-  writer?: Session;
+  writer?: Writer;
 }
 
 export class Table {
@@ -90,7 +34,6 @@ export class Table {
   private readonly keys = new WeakMap<Value[], string>();
   private nextRowId = 0;
   private lastIdentity = 0n;
-  readonly triggers: { events: string[]; run: Procedure }[] = [];
 
   constructor(
     readonly id: number,
@@ -100,7 +43,7 @@ export class Table {
   ) {}
 
   /** A seek on the key meets only the locks of matching rows; a scan meets them all. */
-  read(session: Session, matches: (row: Value[]) => boolean, isSeek: boolean, locked: LockedRows): Value[][] {
+  read(session: Writer, matches: (row: Value[]) => boolean, isSeek: boolean, locked: LockedRows): Value[][] {
     const rows = [];
     for (const { row, deleted, writer } of this.slots.values()) {
       if (writer && writer !== session && locked !== 'read') {
@@ -112,7 +55,7 @@ export class Table {
     );
   }
 
-  insert(session: Session, cells: (Typed | undefined)[]): void {
+  insert(session: Writer, cells: (Typed | undefined)[]): void {
     const row = this.columns.map(({ name, type, nullable, identity }, at) => {
       if (identity && !cells[at]) {
         session.identity = session.scopeIdentity = ++this.lastIdentity;
@@ -149,11 +92,11 @@ export class Table {
     this.write(session, key, row, false);
   }
 
-  delete(session: Session, row: Value[]): void {
+  delete(session: Writer, row: Value[]): void {
     this.write(session, this.keys.get(row) ?? '', row, true);
   }
 
-  private write(session: Session, key: string, row: Value[], deleted: boolean): void {
+  private write(session: Writer, key: string, row: Value[], deleted: boolean): void {
     const put = (slot?: Slot) => (slot ? this.slots.set(key, slot) : this.slots.delete(key));
     const before = this.slots.get(key);
     put({ row, deleted, writer: session });

@@ -1,6 +1,6 @@
 import { SqlError } from '../errors.js';
-import type { Session } from '../session.js';
-import type { Database, Table } from '../storage.js';
+import type { Database, Session } from '../session.js';
+import type { Table } from '../storage.js';
 import { INT, SMALLINT, TEXT, type Column, type SqlType, type Value } from '../values.js';
 import type { Path } from './tokens.js';
 

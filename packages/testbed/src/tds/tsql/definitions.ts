@@ -1,6 +1,6 @@
 import { SqlError, unsupported } from '../errors.js';
-import type { Session } from '../session.js';
-import { Table, type Database, type TableColumn } from '../storage.js';
+import type { Database, Session } from '../session.js';
+import { Table, type TableColumn } from '../storage.js';
 import { COLLATIONS } from '../wire-types.js';
 import { beginWrite } from './catalog.js';
 import type { Action } from './execution.js';

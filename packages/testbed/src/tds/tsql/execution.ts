@@ -1,6 +1,6 @@
 import { SqlError } from '../errors.js';
 import { Done } from '../reply.js';
-import type { Session } from '../session.js';
+import type { Argument, Procedure, Session } from '../session.js';
 import { Blocked } from '../storage.js';
 import { convert, type Column, type Typed } from '../values.js';
 
@@ -19,16 +19,10 @@ export interface Frame {
 export type Action = (frame: Frame) => unknown;
 export type Statement = (frame: Frame) => Promise<void>;
 
-export interface Argument extends Typed {
-  name: string;
-  output: boolean;
-}
 export interface Parameter extends Column {
   output: boolean;
   fallback?: (frame: Frame) => Typed;
 }
-/** Writes output values into `args`, and resolves to the return status. */
-export type Procedure = (session: Session, args: Argument[]) => Promise<number> | number;
 
 export function variable({ variables }: Frame, name: string): Typed {
   const found = variables.get(name.toLowerCase());
@@ -55,7 +49,8 @@ export async function attempt<T>(session: Session, work: () => T): Promise<Await
       } catch (error) {
         session.undo(mark);
         if (!(error instanceof Blocked)) throw error;
-        if (await session.waitFor(error.holder, deadline)) continue;
+        const holder = session.instance.sessions.get(error.holder.id);
+        if (holder && (await session.waitFor(holder, deadline))) continue;
         throw new SqlError(1222, 'Lock request time out period exceeded.');
       }
     }

@@ -13,8 +13,8 @@ import {
 } from '../values.js';
 import { variable, type Frame } from './execution.js';
 import { aggregate, callFunction } from './functions.js';
+import { grammar } from './grammar.js';
 import { arithmetic, cast, comparison, connective, constant, type Bound } from './operators.js';
-import { parseQuery } from './queries.js';
 import type { Path, Tokens } from './tokens.js';
 
 /** What an expression can see. Binding it notes which columns it uses, and whether it aggregates. */
@@ -130,7 +130,7 @@ function parseCall(tokens: Tokens, name: string): Expression {
 
 function parseSubquery(tokens: Tokens, onlyExistence: boolean): Expression {
   tokens.expect('select');
-  const query = parseQuery(tokens);
+  const query = grammar.query(tokens);
   return ({ frame }) => {
     const { columns, rows } = query(frame);
     if (onlyExistence) return { ...constant(BIT, BigInt(rows.length > 0)), isCondition: true };

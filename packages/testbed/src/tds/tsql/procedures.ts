@@ -1,5 +1,5 @@
 import { SqlError } from '../errors.js';
-import type { Session } from '../session.js';
+import type { Procedure, Session } from '../session.js';
 import { INT, NULL, toText, type Typed } from '../values.js';
 import { getAppLock, releaseAppLock } from './app-locks.js';
 import { beginWrite, locate, openTable } from './catalog.js';
@@ -11,12 +11,12 @@ import {
   variable,
   type Action,
   type Parameter,
-  type Procedure,
   type Statement,
 } from './execution.js';
 import { evaluate, parseValue } from './expressions.js';
-import { parseBatch, parseStatements } from './statements.js';
+import { grammar } from './grammar.js';
 import { Tokens, type Path } from './tokens.js';
+import { addTrigger } from './writes.js';
 
 function parseParameters(tokens: Tokens): Parameter[] {
   if (tokens.finished || tokens.sees('as')) return [];
@@ -37,7 +37,7 @@ function compile(source: Typed | undefined, declarations?: Typed): Procedure {
   const tokens = new Tokens(textOf(declarations));
   const parameters = parseParameters(tokens);
   if (!tokens.finished) tokens.fail();
-  return procedure(parameters, parseBatch(textOf(source)), 8178);
+  return procedure(parameters, grammar.batch(textOf(source)), 8178);
 }
 
 function preparedStatement(session: Session, handle: Typed | undefined): Procedure {
@@ -123,7 +123,7 @@ export function parseCreateProcedure(tokens: Tokens, replaces: boolean): Action 
     ? tokens.parenthesized(() => parseParameters(tokens))
     : parseParameters(tokens);
   tokens.expect('as');
-  const created = procedure(parameters, parseStatements(tokens), 201);
+  const created = procedure(parameters, grammar.statements(tokens), 201);
   return ({ session }) => {
     const { database, key } = beginWrite(session, path);
     const previous = replaces ? database.procedures.get(key) : undefined;
@@ -139,8 +139,8 @@ export function parseCreateTrigger(tokens: Tokens): Action {
   tokens.expect('after', 'for');
   const events = tokens.list(() => tokens.expect('insert', 'update', 'delete'));
   tokens.expect('as');
-  const run = procedure([], parseStatements(tokens), 201);
-  return ({ session }) => void openTable(session, path, 'write').triggers.push({ events, run });
+  const run = procedure([], grammar.statements(tokens), 201);
+  return ({ session }) => addTrigger(openTable(session, path, 'write'), { events, run });
 }
 
 /** Consumes `@name =`. */

@@ -9,8 +9,9 @@ import {
 } from './definitions.js';
 import { atomic, attempt, runAll, type Action, type Frame, type Statement } from './execution.js';
 import { evaluate, parseCondition, parseValue, type Expression } from './expressions.js';
+import { grammar } from './grammar.js';
 import { parseCreateProcedure, parseCreateTrigger, parseExecute } from './procedures.js';
-import { parseSelect } from './queries.js';
+import { parseQuery, parseSelect } from './queries.js';
 import {
   parseDeclare,
   parseImpersonation,
@@ -24,6 +25,8 @@ import {
 } from './session-statements.js';
 import { Tokens } from './tokens.js';
 import { parseDelete, parseInsert, parseInsertBulk, parseUpdate } from './writes.js';
+
+Object.assign(grammar, { query: parseQuery, statements: parseStatements, batch: parseBatch });
 
 function parseAction(tokens: Tokens): Action {
   // To add a statement, list its opening words here, before any entry that is a prefix of them.

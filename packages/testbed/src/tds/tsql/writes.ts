@@ -1,5 +1,5 @@
 import { SqlError } from '../errors.js';
-import type { Session } from '../session.js';
+import type { Procedure, Session } from '../session.js';
 import type { Table } from '../storage.js';
 import { NULL, type Column, type Typed, type Value } from '../values.js';
 import { openTable } from './catalog.js';
@@ -25,9 +25,19 @@ export function insertRow(session: Session, table: Table, names: string[], value
   table.insert(session, cells);
 }
 
+interface Trigger {
+  events: string[];
+  run: Procedure;
+}
+const triggers = new WeakMap<Table, Trigger[]>();
+
+export function addTrigger(table: Table, trigger: Trigger): void {
+  triggers.set(table, [...(triggers.get(table) ?? []), trigger]);
+}
+
 /** Unlike on SQL Server, a write outside a transaction has committed by the time that its triggers run. */
 async function fire({ session }: Frame, table: Table, event: string, count: number): Promise<number> {
-  for (const { events, run } of table.triggers) if (events.includes(event)) await run(session, []);
+  for (const { events, run } of triggers.get(table) ?? []) if (events.includes(event)) await run(session, []);
   return count;
 }
 
