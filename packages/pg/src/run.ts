@@ -5,7 +5,6 @@ import type { Call } from './call.js';
 import { Turn } from './client-queue.js';
 import type { PgConnection } from './connection.js';
 import type { Opened } from './sender.js';
-import { knownWriters } from './session/cleanliness.js';
 import { isOneQuery, sessionHintsOf } from './session/hints.js';
 import { OWN_LOCKS } from './session/set-up.js';
 import { learnFrom, metLostScript, UNDO_BIND, wentStale, writeCall } from './statement-writer.js';
@@ -16,7 +15,6 @@ import { BEGIN, COMMIT, Script } from './wire/script.js';
 import { isEmptyArray, toWire } from './wire/values.js';
 
 const HELD_LOCKS = new Script(`select from ${OWN_LOCKS} limit 1`);
-const HAS_WRITTEN = new Script('select where pg_catalog.txid_current_if_assigned() is not null');
 const DESCRIBE_STATEMENT = serialize.describe({ type: 'S' });
 const JSON_TYPES = [114, 3802];
 
@@ -95,15 +93,9 @@ export class Run extends Turn {
     const isWrapped = opened.isWrapped || (reset !== undefined && !inTransaction);
     if (isWrapped && !opened.isWrapped) exchange.add(BEGIN);
 
-    const watchesWrites = preface.hidesOldIds && isQuery && !statement.readsSession;
-    const isFollowed =
-      isWrapped || reset || watchesWrites || (!sender.isDirect && preface.end > 0 && statement.single);
+    const isFollowed = isWrapped || reset || (!sender.isDirect && preface.end > 0 && statement.single);
     const reply = new Reply(call.options, types);
     writeCall(sender, exchange, call, reply, isFollowed ? 'followed' : 'alone', inTransaction);
-    if (watchesWrites) {
-      const written = exchange.addOnce(HAS_WRITTEN).collect();
-      exchange.ifPassed(() => written.length > 0 && knownWriters.add(statement));
-    }
     const { runsCode } = sessionHintsOf(statement);
     // The user's code may deallocate the prepared one.
     if (isWrapped && runsCode) exchange.addOnce(COMMIT);

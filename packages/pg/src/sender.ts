@@ -15,10 +15,10 @@ const ROLLBACK = new Script('rollback');
 const FAILED_BEGIN = new Script('begin', `select 'the transaction could not begin'::int`);
 const NOTHING: Written = {
   resetEnd: 0,
+  checkAt: -1,
   end: 0,
   wasIdle: false,
   begins: false,
-  hidesOldIds: false,
 };
 
 export interface Opened {
@@ -175,6 +175,10 @@ export class Sender {
 
     let retries = metFailure || code === '26000';
     if (!metFailure && exchange.at < preface.resetEnd) retries = this.#resetFailed(exchange);
+    else if (exchange.at === preface.checkAt && !retries) {
+      this.preface.functionPlans.outdate();
+      retries = true;
+    }
     if (preface.begins && !retries) this.#failBegin(exchange);
     else if (preface.wasIdle && exchange.status !== 'I') this.rollBack();
     return retries ? 'retry' : 'failed';

@@ -4,6 +4,7 @@ import { performance } from 'node:perf_hooks';
 import { classify } from './errors.js';
 import { Plans } from './prepared/plans.js';
 import { HiddenCode } from './session/hidden-code.js';
+import { IdReaders } from './session/id-readers.js';
 import type { TextRow } from './wire/rows.js';
 
 /** What lies between one connection and its server process. */
@@ -53,6 +54,7 @@ export function isMadeUpId(processId = 0): boolean {
 export class Server {
   readonly plans = new Plans();
   readonly hiddenCode = new HiddenCode();
+  readonly idReaders = new IdReaders();
   /** Whether it takes the pool's reset. `undefined` until one has been tried. */
   takesReset: boolean | undefined = undefined;
   /** COMMIT AND CHAIN came with version 12, and some look-alike servers lack it. */
@@ -82,6 +84,7 @@ export class Server {
   schemaChanged(): void {
     this.plans.revokeAll();
     this.hiddenCode.forget();
+    this.idReaders.forget();
   }
 
   /** A statement looks as if it makes a cached sequence. That holds until the next look. */

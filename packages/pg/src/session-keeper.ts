@@ -100,6 +100,7 @@ export class SessionKeeper {
     const { sender, writesOwnMessages } = this.#connection;
     const { cleanliness } = sender;
     if (cleanliness.reset === undefined || !writesOwnMessages || cleanliness.needsInspection) return false;
+    if (sender.server.idReaders.hasWaiting) return false;
     if (cleanliness.isClean) return true;
     cleanliness.requestReset();
     sender.flushSoon();
@@ -119,6 +120,8 @@ export class SessionKeeper {
     }
     if (needsInspection && !(await this.#keepsSetUp(reset.setUp))) return 'replace';
     await this.#runReset(reset);
+    const query = (text: string, values?: readonly unknown[]) => this.#connection.rows(text, values);
+    await sender.server.idReaders.lookUp(query).catch(unlessLost);
     return undefined;
   }
 

@@ -157,14 +157,16 @@ describe.each(['auto', 'session'])('under session pooling (pooler: %s)', (pooler
 
 it('finds out under load that a pooler shares sessions, and then batches', async () => {
   const pooled = await bouncer({ poolSize: 2 });
-  const [pool, other] = [open(pooled, { max: 1 }), open(pooled, { max: 1 })];
-  await pool.query('select 1');
-  // This takes the process that has served the pool so far.
-  await other.transaction(async (tx) => {
-    await tx.query('select 1');
-    const reads = () => Promise.all(Array.from({ length: 20 }, (_, n) => pool.query('select $1::int', [n])));
-    await expect.poll(() => reads().then(() => pool.stats().batches), { timeout: 10_000 }).toBeGreaterThan(0);
-  });
+  const [pool, other] = [open(pooled, { max: 1 }), open(pooled, { max: 2, pooler: 'transaction' })];
+  const begun = (acquired) => acquired.then((lease) => lease.query('begin').then(() => lease));
+  const first = await value(pool, 'select pg_backend_pid()');
+  // Another client takes both processes, and keeps the one that has served the pool so far.
+  for (const lease of await Promise.all([other.acquire(), other.acquire()].map(begun))) {
+    onTestFinished(() => lease.release());
+    if ((await value(lease, 'select pg_backend_pid()')) !== first) await lease.query('commit');
+  }
+  const reads = () => Promise.all(Array.from({ length: 20 }, (_, n) => pool.query('select $1::int', [n])));
+  await expect.poll(() => reads().then(() => pool.stats().batches), { timeout: 10_000 }).toBeGreaterThan(0);
   await pool.query('select enter()');
   await pool.query('select 1');
   expect(pool.stats().created).toBe(1);

@@ -238,6 +238,17 @@ describe('a reset', () => {
     expect(pool.stats().created).toBe(1);
   });
 
+  it('discards the plans inside functions once a new function may hide one that they call', async () => {
+    const define = (head, result) =>
+      `create function ${head} returns text language plpgsql as $$ begin return ${result}; end $$`;
+    await adminQuery(url, `${define('rate(int8)', "'old'")}; ${define('price()', 'rate(1)')}`);
+    const pool = open(url, { max: 1 });
+    await warm(pool, 'select price()');
+    await adminQuery(url, define('rate(int4)', "'new'"));
+    expect(await pool.transaction((tx) => value(tx, 'select price()'))).toBe('new');
+    expect(pool.stats().created).toBe(1);
+  });
+
   it('needs no right to read the catalogue', async () => {
     const own = await sharedDatabase('postgres');
     await adminQuery(
@@ -298,6 +309,20 @@ describe('the last generated id', () => {
     expect(await value(pool, 'select max(id) from orders')).toBe(12);
   });
 
+  it('wastes one block at most for a function that reads no id, however often it is called', async () => {
+    const own = await sharedDatabase('postgres');
+    await adminQuery(
+      own,
+      'create table orders (id int generated always as identity (cache 100)); create function one() returns int return 1',
+    );
+    const pool = open(own, { max: 1 });
+    for (let run = 0; run < 20; run++) {
+      await pool.query('insert into orders default values');
+      await pool.query(`select one() + ${run}`);
+    }
+    expect(await value(pool, 'select max(id) from orders')).toBe(119);
+  });
+
   it('is hidden without wasting cached numbers', async () => {
     const own = await sharedDatabase('postgres');
     await adminQuery(
@@ -311,8 +336,10 @@ describe('the last generated id', () => {
       await lease.query('insert into orders default values');
       expect(await value(lease, 'select lastval()::int')).toBeLessThan(130);
     });
-    await expect(pool.query('select last_id()')).rejects.toMatchObject(UNDEFINED);
-    await pool.query('insert into orders default values');
+    for (let run = 0; run < 3; run++) {
+      await expect(pool.query('select last_id()')).rejects.toMatchObject(UNDEFINED);
+      await pool.query('insert into orders default values');
+    }
     await expect(pool.use((lease) => lease.query('select lastval()'))).rejects.toMatchObject(UNDEFINED);
   });
 });

@@ -126,7 +126,10 @@ export class Cleanliness {
 
   /** Where sequences are cached, a reset leaves the last ids. They go ahead of a statement that may read one. */
   mustHideOldIds(statement: Statement | undefined): boolean {
-    return this.#holdsOldIds && statement !== undefined && mayReadIds(statement);
+    if (!this.#holdsOldIds || statement === undefined) return false;
+    if (statement.readsSession) return true;
+    const isCall = statement.kind !== 'write' && sessionHintsOf(statement).runsCode;
+    return isCall && this.#server.idReaders.mayRead(statement);
   }
 
   hideOldIds(exchange: Exchange): void {
@@ -156,12 +159,4 @@ export class Cleanliness {
     else if (mayChangeSession(statement.text)) this.queries = undefined;
     else this.queries?.add(statement);
   }
-}
-
-/** Calls that have been seen to write. Like inserts, they are there to generate ids. */
-export const knownWriters = new WeakSet<Statement>();
-
-function mayReadIds(statement: Statement): boolean {
-  if (statement.readsSession) return true;
-  return sessionHintsOf(statement).runsCode && statement.kind !== 'write' && !knownWriters.has(statement);
 }

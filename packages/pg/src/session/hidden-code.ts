@@ -88,7 +88,7 @@ export function mayChangeSession(code: string): boolean {
 }
 
 /** The words of some queries, as the catalogue would spell them. */
-export function wordsOf(statements: ReadonlySet<Statement>): string[] {
+export function wordsOf(statements: Iterable<Statement>): string[] {
   return [...new Set([...statements].flatMap(wordsOfOne))];
 }
 

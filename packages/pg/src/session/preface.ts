@@ -2,6 +2,8 @@ import { PoolError, type Statement } from '@pool/core';
 import type { Exchange, TransactionStatus } from '../wire/exchange.js';
 import { BEGIN, COMMIT, Script } from '../wire/script.js';
 import type { Cleanliness } from './cleanliness.js';
+import { FunctionPlans } from './function-plans.js';
+import { sessionHintsOf } from './hints.js';
 import type { Settings } from './settings.js';
 
 /** A borrower may have made transactions serializable or read-only by default. */
@@ -12,12 +14,13 @@ const MOST_BEGIN_SCRIPTS = 32;
 /** Where the parts of a preface end in its exchange. */
 export interface Written {
   readonly resetEnd: number;
+  /** The check of `FunctionPlans`, or -1. */
+  readonly checkAt: number;
   readonly end: number;
   /** No transaction was open before it. */
   readonly wasIdle: boolean;
   /** It opens the borrower's transaction. */
   readonly begins: boolean;
-  readonly hidesOldIds: boolean;
 }
 
 /**
@@ -28,6 +31,7 @@ export interface Written {
 export class Preface {
   /** A BEGIN that has been promised and not yet answered. */
   begin: Script | undefined = undefined;
+  readonly functionPlans = new FunctionPlans();
   readonly #cleanliness: Cleanliness;
   readonly #settings: Settings;
 
@@ -55,14 +59,21 @@ export class Preface {
       this.#writeSettings(exchange, wasIdle, resets);
 
     const hidesOldIds = status !== 'E' && cleanliness.mustHideOldIds(statement);
-    if (hidesOldIds) {
-      // In a transaction of its own, or the statement after it could not be a VACUUM.
+    const mayCheck = wasIdle && cleanliness.reset !== undefined && this.functionPlans.isPossible;
+    const checksPlans = mayCheck && statement && sessionHintsOf(statement).runsCode;
+    let checkAt = -1;
+    if (hidesOldIds || checksPlans) {
+      // In a transaction of their own, or the statement after them could not be a VACUUM.
       if (wasIdle) exchange.add(BEGIN_OWN);
-      cleanliness.hideOldIds(exchange);
+      if (hidesOldIds) cleanliness.hideOldIds(exchange);
+      if (checksPlans) {
+        checkAt = exchange.mark;
+        this.functionPlans.check(exchange);
+      }
       if (wasIdle) exchange.add(COMMIT);
     }
     if (begin !== undefined) exchange.add(begin).ifPassed(() => (this.begin = undefined));
-    return { resetEnd, end: exchange.mark, wasIdle, begins: begin !== undefined, hidesOldIds };
+    return { resetEnd, checkAt, end: exchange.mark, wasIdle, begins: begin !== undefined };
   }
 
   /** In a transaction of its own, so that no failure of what follows undoes it. */
