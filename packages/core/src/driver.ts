@@ -18,6 +18,11 @@ export interface Driver<C, H = C> {
 
   /** Builds `lease.connection` for one borrow. Without it, borrowers get the connection itself. */
   expose?(connection: C, borrow: Borrow): H;
+  /**
+   * The handle's methods that give a promise when called with a text and no callback. A transaction behind
+   * another's COMMIT holds such calls back, so that it can still move to another connection.
+   */
+  readonly queryMethods?: readonly string[];
   readonly errors?: ErrorCapability;
   readonly link?: LinkCapability<C>;
   readonly queries?: QueryCapability<C>;

@@ -166,7 +166,8 @@ function byConnection<T extends object>(model: T, ownerOf: (connection: unknown)
         copy[key] = (...args: unknown[]): unknown =>
           (inOwner(args[0]) as (...given: unknown[]) => unknown).apply(ownerOf(args[0]), args);
       } else {
-        const isCapability = typeof member === 'object' && member !== null && key !== 'dialect';
+        const isCapability =
+          typeof member === 'object' && member !== null && !Array.isArray(member) && key !== 'dialect';
         copy[key] = isCapability
           ? byConnection(member, (connection) => inOwner(connection) as object)
           : member;

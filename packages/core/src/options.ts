@@ -34,7 +34,7 @@ export interface LiveOptions {
   suspendTimeoutMs?: Numeric;
 }
 
-/** Settings as a caller gives them. A name whose value is `undefined` is left out. */
+/** Settings as a caller gives them. A name whose value is `undefined` counts as not given. */
 export type GivenSettings = Readonly<Record<string, SessionSettings[string] | undefined>>;
 
 /** A limit on the connections of several pools together, from `createBudget`. */

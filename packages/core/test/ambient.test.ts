@@ -128,3 +128,53 @@ test("joined calls keep the transaction's settings, and can add their own", asyn
     { a: 1 },
   ]);
 });
+
+test("a borrower's savepoint that overtakes a queued write cannot lose it in silence", async () => {
+  const { pool, db, failure } = setUp({}, { pipelined: true, query: 5 });
+  const work = () =>
+    Promise.all([
+      pool.query('insert a'),
+      pool.query('insert b'),
+      pool.use((lease) => inOrder(lease.connection, ['begin', 'select 1', 'rollback'])),
+    ]);
+  expect(await failure(pool.transaction(work, ambient))).toMatchObject(misuse);
+  expect(db.committed).toEqual([]);
+});
+
+test("it does not commit if a borrower's ROLLBACK fails", async () => {
+  // As on MySQL, the error leaves the transaction usable.
+  const query = (text, connection) => {
+    connection.failed = false;
+    return text.startsWith('rollback to') ? dbError('no such savepoint') : 0;
+  };
+  const { pool, db, failure } = setUp({}, { query });
+  const work = async () => {
+    await pool.use((lease) => inOrder(lease.connection, ['begin', 'insert a', 'rollback'])).catch(() => {});
+    await pool.query('insert b');
+  };
+  expect(await failure(pool.transaction(work, ambient))).toMatchObject({
+    code: 'POOL_TRANSACTION_ROLLED_BACK',
+  });
+  expect(db.committed).toEqual([]);
+});
+
+test("a borrower's COMMIT does not release a savepoint that went with another's", async () => {
+  const { pool, clock, db, run } = setUp();
+  const borrower = async (lease) => {
+    await inOrder(lease.connection, ['begin', 'insert a']);
+    await clock.io(50);
+    await lease.connection.query('commit');
+  };
+  const work = () =>
+    Promise.all([pool.transaction(() => clock.io(20)), clock.io(10).then(() => pool.use(borrower))]);
+  await run(pool.transaction(work, ambient));
+  expect(db.log.filter((text) => text.startsWith('release'))).toEqual(['release savepoint pool_savepoint_2']);
+  expect(db.committed).toEqual(['insert a']);
+});
+
+test('joined calls keep the settings of the lease that it was started on', async () => {
+  const { pool, run } = setUp({ settings: () => ({ tenant: 'default' }) });
+  const work = (lease) => lease.transaction(() => pool.query('select 1'), ambient);
+  const { rows } = await run(pool.use(work, { settings: { tenant: 'mine' } }));
+  expect(rows[0].given).toEqual({ tenant: 'mine' });
+});

@@ -95,3 +95,66 @@ test('no statement runs after its BEGIN has failed', async () => {
   });
   expect(db.committed).toEqual([]);
 });
+
+test.each([
+  ['closing', (pool) => track(pool.close())],
+  ['suspended', (pool) => pool.suspend()],
+  ['soft-evicted', (pool) => pool.softEvict()],
+])('it moves on in a pool that is %s', async (_, change) => {
+  const { pool, clock, db, held, insert } = await behindCommit(20_000, { allowSuspension: true });
+  const [first, second] = [insert('insert a'), insert('insert b')];
+  await clock.advance(50);
+  change(pool);
+  held.release();
+  await clock.advance(300);
+  expect([first.state, second.state]).toEqual(['pending', 'resolved']);
+  await clock.advance(20_000);
+  expect([first.state, db.committed]).toEqual(['resolved', ['insert b', 'insert a']]);
+});
+
+test.each([(tx) => tx, (tx) => tx.connection])(
+  'with nowhere to move, it times out as it would have in the queue, and commits nothing (%#)',
+  async (route) => {
+    const { pool, clock, db, insert } = await behindCommit(5000, { acquireTimeoutMs: 500 });
+    const first = insert('insert a');
+    const second = track(pool.transaction((tx) => route(tx).query('insert b')));
+    await clock.advance(1000);
+    expect([first.state, second.error?.code]).toEqual(['pending', 'POOL_ACQUIRE_TIMEOUT']);
+    await clock.advance(5000);
+    expect([first.state, db.committed, pool.stats().active]).toEqual(['resolved', ['insert a'], 1]);
+  },
+);
+
+test.each([50, 20_000])(
+  "the driver's own API keeps its order behind a COMMIT of %i ms, and is not stuck",
+  async (ms) => {
+    const { pool, clock, db, held, insert } = await behindCommit(ms);
+    insert('insert a');
+    const work = (tx) =>
+      Promise.all([tx.connection.query('insert b'), tx.connection.query('insert c'), tx.query('insert d')]);
+    const second = track(pool.transaction(work));
+    await clock.advance(50);
+    held.release();
+    await clock.advance(300);
+    expect(second.state).toBe('resolved');
+    await clock.advance(20_000);
+    expect(db.committed.filter((text) => text !== 'insert a')).toEqual(['insert b', 'insert c', 'insert d']);
+  },
+);
+
+test('a held query of a transaction that has failed is never sent', async () => {
+  const { pool, clock, db, insert } = await behindCommit(50);
+  insert('insert a');
+  let late;
+  const work = (tx) => {
+    late = track(tx.connection.query('insert b'));
+    throw new Error('mine');
+  };
+  track(pool.transaction(work));
+  await clock.advance(300);
+  expect([late.error.code, db.committed, db.count('insert b')]).toEqual([
+    'POOL_LEASE_RELEASED',
+    ['insert a'],
+    0,
+  ]);
+});

@@ -171,3 +171,15 @@ describe('a primary that turns read-only', () => {
     expect(db.committed).toEqual(['insert c']);
   });
 });
+
+test.each([
+  ['fails if its host has gone silent', HANG, 'POOL_CONNECTION_LOST'],
+  ['is left alone if its host is only slow', 1000, undefined],
+])('with another host taking connections, a long statement %s', async (_, connect, code) => {
+  const { pool, clock, run, hosts } = cluster([{ query: 60_000 }, { isRunning: () => false }]);
+  await run(pool.ready());
+  hosts[0].script.connect = connect;
+  const call = track(pool.query('select 1'));
+  await clock.advance(30_000);
+  expect([call.error?.code, hosts[0].open().length]).toEqual([code, code ? 0 : 1]);
+});

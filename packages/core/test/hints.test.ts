@@ -23,7 +23,13 @@ const SYNTAX = {
     backslashEscapes: true,
     backtickIdentifiers: true,
     sessionVariables: true,
-    sessionWords: { get_lock: 'lock', last_insert_id: 'earlier-result', global: 'global' },
+    sessionWords: {
+      lock: 'lock-command',
+      unlock: 'unlock',
+      get_lock: 'lock',
+      last_insert_id: 'earlier-result',
+      global: 'global',
+    },
   },
   tsql: {
     bracketIdentifiers: true,
@@ -201,6 +207,9 @@ test.each([
   ['mysql', 'update seq set id = last_insert_id(id + 1)', undefined],
   ['mysql', 'insert into t values (1); select last_insert_id()', undefined],
   ['mysql', "/*!50000 select get_lock('a', 1) */", 'lock'],
+  ['mysql', 'lock tables t write', 'lock'],
+  ['mysql', 'lock tables t write; insert into t values (1); unlock tables', undefined],
+  ['mysql', 'select * from t lock in share mode', undefined],
   ['tsql', 'select scope_identity()', 'earlier result'],
   ['tsql', 'insert t values (1) select scope_identity()', undefined],
   ['tsql', "exec sp_getapplock 'a', 'Exclusive', 'Session'", 'lock'],
@@ -266,4 +275,20 @@ test.each([
   const text = `select ${start}${piece.repeat(900_000 / piece.length)}${end}`;
   expect(hints(name, `${text}; set role a`).changesSession).toBe(true);
   expect(shown(name, text).length).toBeLessThan(500);
+});
+
+test.each([
+  ['postgres', 'begin; /* old: /* nested */ */ create table t (n int); commit'],
+  ['postgres', "select set_config('search_path', '', false); /* /* */ */ create table a.t (n int)"],
+  [
+    'postgres',
+    `set a = 1; -- ${'x'.repeat(5000)}\nset b = 2; insert into t values ${'(1), '.repeat(300_000)}(1)`,
+  ],
+  ['postgres', 'create function f() returns int language sql begin atomic select 1; end'],
+  ['postgres', 'create rule r as on insert to t do also insert into temp values (1)'],
+  ['mysql', "create procedure p() begin set @n = 1; select get_lock('a', 1); end"],
+])('a migration is not taken for a statement that needs a session (%#)', (name, text) => {
+  const read = hints(name, text);
+  expect(read).toMatchObject({ kind: 'other', needsSession: undefined, variablesSet: [] });
+  if (text.endsWith('end')) expect(read.leavesTransaction).toBeUndefined();
 });

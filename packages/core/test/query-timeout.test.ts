@@ -1,5 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { dbError, DEAF, HANG, setUp, track, when } from './support/set-up.js';
+import { assemble } from '../src/assemble.js';
+import { createBudget } from '../src/index.js';
+import { Pool } from '../src/pool.js';
+import { FakeClock } from './support/fake-clock.js';
+import { scriptedDriver } from './support/scripted-driver.js';
+import { dbError, DEAF, HANG, setUp, times, track, when } from './support/set-up.js';
 
 const query = when({ 'select slow': 1000, 'select quick': 80, 'select stuck': DEAF });
 const timedOut = { code: 'POOL_QUERY_TIMEOUT', message: expect.stringContaining('queryTimeoutMs') };
@@ -66,5 +71,51 @@ describe('with no timeout at all', () => {
     const call = track(pool.query('select 1'));
     await clock.advance(100_000);
     expect([call.state, db.open().length]).toEqual(['resolved', 1]);
+  });
+});
+
+describe('a silent link', () => {
+  const huge = 'x'.repeat(2_000_000);
+
+  test.each([
+    ['value', (pool) => pool.query('insert ?', [{ body: [huge] }])],
+    [
+      "text, through the driver's own API,",
+      (pool) => pool.use(({ connection }) => connection.query(`insert '${huge}'`)),
+    ],
+  ])('is left alone while a huge %s may still be on its way', async (_, send) => {
+    const { pool, run, fill, evictions } = setUp({ max: 1 }, { query: 60_000, isRunning: () => false });
+    await fill(1);
+    await run(send(pool));
+    expect(evictions).toEqual([]);
+  });
+
+  test('is left alone if connects to its server are always slow', async () => {
+    const { pool, run, evictions } = setUp({ max: 1 }, { query: 60_000, connect: 7000 });
+    await run(pool.query('select 1'));
+    expect(evictions).toEqual([]);
+  });
+
+  test("is found within 30 s under a drop-in's client", async () => {
+    const { dropIn, clock, db, run, failure } = setUp({ max: 1 }, { query: HANG }, { dropIn: {} });
+    const { connection } = await run(dropIn.acquire());
+    db.script.connect = HANG;
+    expect(await failure(connection.query('select 1'))).toMatchObject({ kind: 'lost' });
+    expect(clock.now()).toBeLessThan(30_000);
+  });
+
+  test('is found within 30 s by each of 150 pools on a budget that lose the network', async () => {
+    const [clock, budget] = [new FakeClock(), createBudget({ max: 150 })];
+    const { driver, db } = scriptedDriver(clock, { query: HANG });
+    const pools = times(150, () => new Pool(assemble(driver, { budget }, clock)));
+    const calls = pools.map((pool) => track(pool.query('select 1')));
+    await clock.advance(1);
+    db.script.connect = HANG;
+    // All pools beat at once, which keeps the test quick.
+    while (clock.now() < 30_000) {
+      clock.stall(25);
+      await clock.advance();
+    }
+    expect(new Set(calls.map(({ error }) => error?.code))).toEqual(new Set(['POOL_CONNECTION_LOST']));
   });
 });

@@ -86,3 +86,9 @@ test('a driver that has no settings says so', async () => {
   const { pool, failure } = setUp({}, {}, { adapt: bare });
   expect(await failure(pool.acquire({ settings: { a: 1 } }))).toMatchObject({ code: 'POOL_UNSUPPORTED' });
 });
+
+test("a call's undefined leaves the pool's value in force, and null lifts it", async () => {
+  const { pool, run } = setUp({ settings: () => ({ role: 'restricted' }) });
+  expect(await run(given(pool, { settings: { role: undefined } }))).toEqual({ role: 'restricted' });
+  expect(await run(given(pool, { settings: { role: null } }))).toEqual({ role: null });
+});

@@ -84,3 +84,20 @@ test('close does not count a stall against a lease', async () => {
   await clock.advance(1000);
   expect(evictions).toEqual([]);
 });
+
+test.each([1950, 2005, 2050])('a connect that needs more time after a stall of %i ms gets it', async (ms) => {
+  const adapt = (driver, clock) => ({
+    ...driver,
+    connect: (signal) => clock.io(10).then(() => driver.connect(signal)),
+  });
+  const { pool, clock, run } = setUp(
+    { acquireTimeoutMs: 2000, connectTimeoutMs: 2000 },
+    { connect: 200 },
+    { adapt },
+  );
+  const call = pool.acquire();
+  await clock.advance(1);
+  clock.stall(ms);
+  await run(call);
+  expect(pool.stats()).toMatchObject({ timeouts: 0, connectFailures: 0 });
+});

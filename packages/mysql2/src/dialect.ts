@@ -28,6 +28,8 @@ export const dialect: Dialect = {
       to_days truncate ucase unhex unix_timestamp user utc_date utc_time utc_timestamp uuid uuid_to_bin value
       variance version week weekday year yearweek`),
     sessionWords: {
+      lock: 'lock-command',
+      unlock: 'unlock',
       get_lock: 'lock',
       release_lock: 'unlock',
       release_all_locks: 'unlock',

@@ -23,7 +23,11 @@ export type Mysql2Driver = Driver<MysqlConnection, Connection>;
 /** MySQL or MariaDB, from a URL, mysql2's connection options, or a function that gives either. */
 export function mysql2Driver(target: Target<Mysql2Config>): Mysql2Driver {
   const source = configSource('mysql2', target, resolveConfig);
-  return driverFor(source, (connection, borrow) => new PromiseHandle(callbackHandle(connection, borrow)));
+  const driver = driverFor(
+    source,
+    (connection, borrow) => new PromiseHandle(callbackHandle(connection, borrow)),
+  );
+  return { ...driver, queryMethods: ['query', 'execute'] };
 }
 
 const pipelining: PipeliningCapability<MysqlConnection> = {

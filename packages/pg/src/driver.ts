@@ -68,6 +68,7 @@ export function createDriver(
       serverId: ({ sender, key }) => (sender.isDirect ? key?.processID : undefined),
       isRunning,
     },
+    queryMethods: ['query'],
     queries: {
       dialect,
       run,

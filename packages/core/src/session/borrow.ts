@@ -42,6 +42,8 @@ export class ActiveBorrow implements Borrower, RunnerHost {
   stream: { readonly awaitsReply: boolean } | undefined = undefined;
   /** Settles when the previous borrower's COMMIT is answered, or this borrow has moved away from it. */
   behindCommit: Promise<void> | undefined = undefined;
+  /** What it got as `tx.connection` during that time. */
+  heldHandle: unknown = undefined;
   /** The reply to a statement that was written behind that COMMIT. */
   earlyReply: Promise<unknown> | undefined = undefined;
   /** The statements that open its transaction, if the driver took them to send later. */

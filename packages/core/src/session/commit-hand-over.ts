@@ -43,7 +43,7 @@ export class CommitHandOver {
     heartbeat.onBeat(() => this.#review());
   }
 
-  /** A transaction that uses the driver's own API cannot move, so none follows a COMMIT from now on. */
+  /** A transaction that uses the driver's own API gains nothing and may be unable to move, so none follows from now on. */
   stop(): void {
     this.#pausedUntilAwakeMs = Infinity;
   }
@@ -129,7 +129,9 @@ export class CommitHandOver {
     if (follower.move !== undefined) return;
     const { signal } = (follower.move = new AbortController());
     // With no connection to be had, it fails as it would have in the queue.
-    const fail = (error: unknown) => void (canMove() && borrow.revoke(error as Error));
+    const fail = (error: unknown) => {
+      if (canMove()) borrow.revoke(error as Error);
+    };
     const { lender } = this.#context.pool;
     const lease = canMove()
       ? ((await lender.acquireAgain(signal, borrow.session.entry.callSite).catch(fail)) as

@@ -4,6 +4,7 @@ import { checkCallOptions } from '../resolve-options.js';
 import type { ActiveBorrow, BorrowFrame } from './borrow.js';
 import { findFrame } from './frame.js';
 import { handleOf } from './handle-borrow.js';
+import { heldHandle } from './held-handle.js';
 import { limitsOf, type Limits } from './limits.js';
 import type { Queryable } from './queryable.js';
 import { reportFailure, reportQuery } from './report.js';
@@ -25,8 +26,10 @@ export class Scope implements Queryable {
   }
 
   get connection(): unknown {
-    checkOpen(this.#borrow, this.#frame);
-    return handleOf(this.#borrow);
+    const borrow = this.#borrow;
+    checkOpen(borrow, this.#frame);
+    if (borrow.behindCommit !== undefined) borrow.heldHandle ??= heldHandle(borrow, borrow.behindCommit);
+    return borrow.heldHandle ?? handleOf(borrow);
   }
 
   async query<Row>(query: unknown, values?: unknown, options?: unknown): Promise<QueryResult<Row>> {

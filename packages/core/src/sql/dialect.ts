@@ -5,6 +5,8 @@ export type Isolation =
 export type SessionWord =
   /** Takes a lock that lasts as long as the session. */
   | 'lock'
+  /** The same, but only as the first word of a statement. */
+  | 'lock-command'
   | 'unlock'
   /** A function that makes a setting, which outlasts the transaction unless the last argument is `true`. */
   | 'setting'

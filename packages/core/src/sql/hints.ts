@@ -195,8 +195,9 @@ class HintReader {
     const role = this.#lexicon.roles.get(token);
     const part = this.#part;
     const last = this.#last;
-    if (role === undefined) return;
-    if (role === 'change') this.#changesSession = true;
+    if (role === undefined || (role === 'lock-command' && part.head.length > 1)) return;
+    if (role === 'lock-command') this.#changes('lock');
+    else if (role === 'change') this.#changesSession = true;
     else if (role === 'next-id' || role === 'unlock') this.#used.add(role);
     else if (role === 'global') part.reachesFurther ||= part.head[0] === 'set';
     else if (role === 'temporary') {

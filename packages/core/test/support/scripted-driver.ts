@@ -264,6 +264,7 @@ export function scriptedDriver(clock, script = {}) {
       }
       return guard(connection, borrow, {}, { borrow, query });
     },
+    queryMethods: ['query'],
     queries,
     status: {
       read(connection) {

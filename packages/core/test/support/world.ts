@@ -123,7 +123,7 @@ export class World {
   plainTransactions(count) {
     for (let tenant = 0; tenant < count; tenant++) {
       const work = async (tx, [first, second]) => {
-        this.checkFirst(await tx.query(first), tenant);
+        this.checkFirst(await (tenant === 4 ? tx.connection : tx).query(first), tenant);
         await tx.query('select * from hidden');
         await tx.query(second);
       };
