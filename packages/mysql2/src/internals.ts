@@ -164,13 +164,13 @@ export function failCommand(command: Runnable & Partial<EventEmitter>, error: Er
   command.emit?.('end');
 }
 
-/** Returns whether anybody heard. An older version's stream passes the error on even after its reader has left. */
+/** Returns whether anybody listens. An older version's stream passes the error on even after its reader has left. */
 function emitError(command: Partial<EventEmitter>, error: Error): boolean {
   try {
     return command.emit?.('error', error) ?? false;
   } catch (thrown) {
     if (thrown !== error) throw thrown;
-    return false;
+    return (command.listenerCount?.('error') ?? 0) > 0;
   }
 }
 

@@ -8,15 +8,7 @@ export class PromiseHandle extends PromisePoolConnection {
 
   static {
     // The stock class runs these past the guard, on the socket itself.
-    for (const name of [
-      'close',
-      'destroy',
-      'createBinlogStream',
-      'destroy',
-      'pause',
-      'resume',
-      'unprepare',
-    ]) {
+    for (const name of ['close', 'destroy', 'createBinlogStream', 'pause', 'resume', 'unprepare']) {
       Reflect.set(this.prototype, name, function (this: PromiseHandle, ...args: unknown[]) {
         return (Reflect.get(this.connection, name) as Method).apply(this.connection, args);
       });

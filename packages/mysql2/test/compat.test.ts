@@ -9,6 +9,11 @@ import stockPromise from 'mysql2/promise';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { untilBatched } from './support.js';
 
+// Older versions of mysql2 have no `await using`.
+stockPromise.PromisePoolConnection.prototype[Symbol.asyncDispose] ??= async function () {
+  this.release();
+};
+
 let uri;
 beforeAll(async () => {
   uri = await sharedDatabase('mysql');
@@ -24,15 +29,20 @@ beforeAll(async () => {
 
 function open(module, options = {}) {
   const pool = module.createPool({ uri, connectionLimit: 1, ...options });
-  onTestFinished(() => pool.promise().end());
+  onTestFinished(async () => {
+    // An older stock pool cannot be ended twice.
+    if (module !== stock || !pool._closed) await pool.promise().end();
+  });
   return pool;
 }
 
 const borrow = (pool) => promisify(pool.getConnection).call(pool);
+/** The promise wrappers of older versions turn a TypeError into a plain one. */
+const nameOf = (name) => (process.env.DRIVERS && name === 'TypeError' ? 'Error' : name);
 const outcome = (reply) =>
   reply.then(
     ([rows, fields]) => ({ rows, fields: fields?.map((field) => field?.name) }),
-    ({ name, code, errno, message, sql }) => ({ name, code, errno, message, sql }),
+    ({ name, code, errno, message, sql }) => ({ name: nameOf(name), code, errno, message, sql }),
   );
 
 const CALLS = [
@@ -120,7 +130,11 @@ const SCENARIOS = {
     const seen = [];
     for (const options of [{ waitForConnections: false }, { queueLimit: 1 }]) {
       const pool = open(module, options).promise();
-      seen.push(await Promise.all([1, 2, 3].map(() => outcome(pool.query('select 1')))));
+      const outcomes = await Promise.all([1, 2, 3].map(() => outcome(pool.query('select 1'))));
+      // An older stock pool gives these errors no code, and ours has the newer ones on every version.
+      const code = options.queueLimit ? 'POOL_ENQUEUELIMIT' : 'POOL_CONNLIMIT';
+      if (module === stock) for (const failed of outcomes.filter(({ name }) => name)) failed.code ??= code;
+      seen.push(outcomes);
     }
     return seen;
   },
