@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setTimeout as delay } from 'node:timers/promises';
 import type { Driver } from '@pool/core';
 import { check, topic } from '../check.js';
 import type { SessionId } from '../harness.js';
@@ -96,6 +97,8 @@ export const lostConnectionChecks = topic(
       for (let run = 0; run < RUNS_UNTIL_HOT; run++) await pool.query(table.add(1));
       // The last write's reset has had its reply by the end of this read.
       await pool.query(table.read(1));
+      // So must the reset that left with the read.
+      await delay(100);
       rig.proxy.loseNextReply();
       await rig.fails('the write', pool.query(table.add(1)));
       await rig.nextSession(pool);
