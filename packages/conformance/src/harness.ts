@@ -57,6 +57,8 @@ export interface Harness<C = unknown, H = C> {
 
   /** True if the protocol cannot send a reset along with a statement. */
   readonly resetTakesRoundTrip?: boolean;
+  /** True if a borrower who comes straight after a lease must wait for the server's word that the session is clean. */
+  readonly checksAfterLease?: boolean;
   /** Every kind of state that a session of this database can hold. The first must be a setting. */
   readonly sessionStates?: readonly SessionState[];
   /** Every way for code behind a table, which has the columns `id` and `n`, to change the session. */

@@ -63,8 +63,8 @@ interface Member {
 }
 
 /**
- * Where resets lie between the members, each result is final as it comes. Otherwise it is final once the server
- * has shown that no earlier member changed the session, which MySQL does only at the sweep behind the last.
+ * Where resets lie between the members, each result is final as it comes. Otherwise only the first is, and
+ * the others wait for the sweep behind the last to show that no member changed the session.
  */
 class Batch {
   readonly over: Promise<void>;
@@ -72,6 +72,7 @@ class Batch {
   readonly #report: BatchReport;
   readonly #members: Member[] = [];
   readonly #cancelsBefore: number;
+  #cutWaits: number;
   #end: (error?: Error) => void = ignore;
   #delivered = 0;
   /** How many members, from the first, are known to have met a clean session. */
@@ -82,6 +83,7 @@ class Batch {
     this.#connection = connection;
     this.#report = report;
     this.#cancelsBefore = connection.cancels;
+    this.#cutWaits = connection.cutWaits;
     this.over = new Promise(
       (resolve, reject) => (this.#end = (error) => (error ? reject(error) : resolve())),
     );
@@ -102,26 +104,19 @@ class Batch {
       const done: Callback = (error, result, fields) => this.#answer(member, error, result, fields);
       try {
         const call = request.inCaller(() => callFor(wire, request, bounds.get(request), done));
-        if (call !== undefined) queue.overlap(call, () => this.#noteClean(index + 2));
+        if (call !== undefined) queue.overlap(call);
       } catch (error) {
         done(error as Error);
       }
-      session.separate(index === members.length - 1, () => this.#swept());
+      session.separate(index === members.length - 1, (wasClean) => this.#swept(wasClean));
     });
   }
 
-  #noteClean(trusted: number): void {
-    const { session } = this.#connection.parts;
-    if (!session.isChanged && !session.awaitsReport) this.#trusted = Math.max(this.#trusted, trusted);
-  }
-
-  #swept(): void {
-    const { session, habits } = this.#connection.parts;
+  #swept(wasClean: boolean): void {
+    const { habits } = this.#connection.parts;
     if (this.#connection.status() === 'dead') return this.#end(connectionLost());
-    this.#noteClean(Infinity);
-    if (session.isChanged)
-      for (const { request } of this.#members.slice(this.#trusted - 1))
-        habits.leavesNoTrace.set(request.statement, false);
+    if (wasClean) this.#trusted = Infinity;
+    else for (const { request } of this.#members) habits.leavesNoTrace.set(request.statement, false);
     this.#isSwept = true;
     this.#deliver();
   }
@@ -133,7 +128,10 @@ class Batch {
       connection.noteFailure(error);
       return this.#end(error);
     }
-    if (!error) member.deliver = () => this.#report.succeeded(at, toResult(request, result, fields));
+    const wasWoken = connection.cutWaits > this.#cutWaits;
+    this.#cutWaits = connection.cutWaits;
+    if (!error && wasWoken) member.deliver = () => this.#report.failed(at, cutShort());
+    else if (!error) member.deliver = () => this.#report.succeeded(at, toResult(request, result, fields));
     // The pool's own cancel has rolled it back, so it may run again.
     else if (errno(error) === INTERRUPTED && connection.cancels > this.#cancelsBefore)
       member.deliver = ignore;
@@ -149,6 +147,15 @@ class Batch {
     }
     if (this.#isSwept && this.#delivered === this.#members.length) this.#end();
   }
+}
+
+/** Such a read is not rolled back, so it cannot be run again. */
+function cutShort(): Error {
+  return new PoolError(
+    'POOL_SESSION_STATEMENT',
+    'mysql2: a view held up a batch of reads in SLEEP() or GET_LOCK(), and the pool cut that wait short. ' +
+      'Run this read inside pool.use(), or set readBatching: false.',
+  );
 }
 
 /** The read has run, and may have written through a view, so it cannot be run again. */

@@ -3,12 +3,14 @@ import { setTimeout } from 'node:timers/promises';
 import { PoolError, type ConnectContext } from '@pool/core';
 import { untilAborted, type ConfigSource } from '@pool/core/adapter';
 import { MysqlConnection } from './connection.js';
-import { errno, UNKNOWN_THREAD } from './errors.js';
+import { errno, UNKNOWN_THREAD, unlessLost } from './errors.js';
 import { Habits } from './habits.js';
 import { copySettings, type Settings } from './internals.js';
+import type { Row } from './pipeline.js';
 import { identify } from './server.js';
 
 const SIDE: ConnectContext = { poolName: 'pool cancel', pooler: 'auto', sessionReset: 'never' };
+const USER_WAIT = /^User (sleep|lock)$/;
 const ON_ITS_SOCKET = /^(Sending to client|Writing to net|Receiving from client|Reading from net)$/;
 
 /** KILL QUERY, from a login of its own. A session that is idle by then ignores it. */
@@ -36,9 +38,12 @@ export async function cancel(
   const kill = async () => {
     const reached = await identify(side.parts.pipeline, await side.logIn(), 'auto');
     if (reached.identity !== identity || reached.id === undefined) throw unreachable();
+    const isWaiting =
+      !server.isMariaDB && USER_WAIT.test((await activityOf(id, side).catch(unlessLost))?.[1] ?? '');
     // If the KILL hit a reset or a BEGIN, the statement behind that would run without it.
     while (pipeline.isRunningOurs) await setTimeout(5, undefined, { signal });
     connection.cancels++;
+    if (isWaiting) connection.cutWaits++;
     await side.run(`kill query ${id}`).catch((error: unknown) => {
       if (errno(error) !== UNKNOWN_THREAD) throw error;
     });
@@ -53,14 +58,18 @@ export async function isRunning(
 ): Promise<boolean | undefined> {
   const id = silent.server?.id;
   if (id === undefined) return undefined;
-  const [row] = await other.run(
-    `select command, state from information_schema.processlist where id = ${id} limit 1`,
-  );
+  const row = await activityOf(id, other);
   // Another server, or another login, would not show the session even if it were there.
   const canSee =
     other.server?.identity === silent.server?.identity && other.settings.user === silent.settings.user;
   if (!canSee || other.server?.id === undefined) return undefined;
   return row !== undefined && row[0] !== 'Sleep' && !ON_ITS_SOCKET.test(row[1] ?? '');
+}
+
+async function activityOf(id: number, asker: MysqlConnection): Promise<Row | undefined> {
+  return (
+    await asker.run(`select command, state from information_schema.processlist where id = ${id} limit 1`)
+  )[0];
 }
 
 function unreachable(): Error {

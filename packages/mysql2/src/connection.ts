@@ -27,6 +27,8 @@ export class MysqlConnection {
   isMariaDB = false;
   /** How often the pool has asked the server to stop a statement. */
   cancels = 0;
+  /** How often that met a wait which MySQL ends with another value, and no error. */
+  cutWaits = 0;
   readonly #parts: Parts;
   readonly #settings: Settings;
   readonly #resting: (() => void)[] = [];

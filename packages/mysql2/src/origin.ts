@@ -22,6 +22,8 @@ const DOUBLE = 0x05;
 export interface Origin {
   /** Whether the server reports changes to the session. */
   readonly isTracked: boolean;
+  /** Whether the server shows which user variables exist. Without that, only a reset is sure to leave none. */
+  showsVariables: boolean;
   /** A literal for each system variable that a reset would change. */
   readonly system: Map<string, string>;
   readonly user: Map<string, string>;
@@ -48,10 +50,11 @@ export async function readOrigin(
   hiddenChange: boolean,
 ): Promise<Origin | undefined> {
   const more = `database(), @@collation_database <> @@collation_server, @@init_connect${server.hasRoles ? ', current_role()' : ''}`;
-  const [rows, tracking] = await pipeline.together(() =>
+  const [rows, tracking, showsVariables] = await pipeline.together(() =>
     Promise.all([
       pipeline.ask(`${READ_LOGIN_VARIABLES}, ${more} limit 1`).catch(unlessLost),
       server.isDirect ? pipeline.ask(`set ${TRACKING} = 1`).catch(unlessLost) : undefined,
+      server.isDirect && canSeeVariables(pipeline, server),
     ]),
   );
   const row = rows?.[0];
@@ -61,6 +64,7 @@ export async function readOrigin(
   const roles = role && server.isMariaDB ? dialect.quoteIdentifier(role) : role;
   const origin: Origin = {
     isTracked: tracking !== undefined,
+    showsVariables,
     system: loginLiterals(row),
     user: new Map(),
     database,
@@ -82,6 +86,15 @@ export async function readOrigin(
   return origin;
 }
 
+/** MySQL has a table with no rows for a session that its performance schema had no room for. */
+async function canSeeVariables(pipeline: Pipeline, server: Server): Promise<boolean> {
+  const thread = server.isMariaDB ? '1' : 'ps_current_thread_id()';
+  const rows = await pipeline
+    .ask(`select ${thread}, count(*) from ${server.variablesTable} limit 1`)
+    .catch(unlessLost);
+  return typeof rows?.[0]?.[0] === 'string';
+}
+
 function loginLiterals(row: Row): Map<string, string> {
   return new Map(LOGIN_VARIABLES.map((name, at) => [name, systemLiteral(name, row[at] ?? '')]));
 }
@@ -101,9 +114,13 @@ async function readSetUp(
   hiddenChange: boolean,
 ): Promise<void> {
   await readSystemVariables(pipeline, origin);
-  const initial = { text: init, ...hintsOf(init, dialect.syntax) };
+  // The usual audit of logins calls this one, which is no stored function.
+  const initial = { text: init, ...hintsOf(init.replaceAll(/\bconnection_id\(\)/gi, '0'), dialect.syntax) };
   const all = init === '' ? setUp : [initial, ...setUp];
-  const listed = await pipeline.ask(server.listVariables).catch(unlessLost);
+  if (!server.isDirect) origin.showsVariables = await canSeeVariables(pipeline, server);
+  const listed = origin.showsVariables
+    ? await pipeline.ask(`select variable_name from ${server.variablesTable}`)
+    : undefined;
   const names = listed?.map(([name]) => name?.toLowerCase() ?? '') ?? all.flatMap(variablesIn);
   await readUserVariables(pipeline, origin, [...new Set(names)]);
 
@@ -154,13 +171,13 @@ async function readUserVariables(pipeline: Pipeline, origin: Origin, names: stri
       `select ${variable}, hex(${variable}), charset(${variable}), collation(${variable}) limit 1`,
     );
     const [text, hex, charset, collation] = row as string[];
-    if (typeof text !== 'string') continue;
     const type = field?.columnType ?? 0;
     let literal = `_${charset} x'${hex}' collate \`${collation}\``;
-    if (type === DOUBLE) literal = /e/i.test(text) ? text : `${text}e0`;
+    if (typeof text !== 'string') literal = 'null';
+    else if (type === DOUBLE) literal = /e/i.test(text) ? text : `${text}e0`;
     else if (NUMERIC_TYPES.includes(type)) literal = text;
     origin.user.set(name, literal);
-    if (!isPlainName(name)) origin.isRestorable = false;
+    if (!isPlainName(name)) origin.isRestorable = origin.showsVariables = false;
   }
 }
 

@@ -125,6 +125,12 @@ export class Pipeline implements Runnable {
     this.#sendOurs(new BareCommand(bytes, done));
   }
 
+  /** Like `tell`. `done` learns whether the statement gave neither an error nor a warning. */
+  check(packet: Buffer, done: (error: Error | null, passed: boolean) => void): void {
+    const reply = new Reply();
+    this.#sendOurs(new BareCommand(packet, (error) => done(error, !error && reply.warnings === 0)), reply);
+  }
+
   confirm(packet: Buffer): Promise<void> {
     return new Promise((resolve, reject) =>
       this.tell(packet, (error) => (error ? reject(error) : resolve())),
@@ -166,8 +172,8 @@ export class Pipeline implements Runnable {
     return true;
   }
 
-  #sendOurs(command: Runnable): void {
-    const exchange = new Exchange(command, new Reply());
+  #sendOurs(command: Runnable, reply = new Reply()): void {
+    const exchange = new Exchange(command, reply);
     exchange.isOurs = true;
     this.send(exchange);
   }

@@ -43,16 +43,14 @@ export class Reply {
   /** `undefined` after an error, which carries none. */
   status: number | undefined;
   warnings = 0;
-  reportsChange = false;
   /** MySQL holds back its report of a change until it next sends an OK packet. */
-  endsWithOk = false;
+  reportsChange = false;
   #expects: 'result' | 'columns' | 'rows' = 'result';
 
   take({ buffer, offset, end }: Packet): void {
     const first = offset < end ? buffer[offset] : undefined;
     if (first === ERROR) {
       this.status = undefined;
-      this.endsWithOk = false;
       this.isComplete = true;
     } else if (this.#expects === 'result') {
       if (first === OK) this.#takeOk(buffer, offset, end);
@@ -61,7 +59,7 @@ export class Reply {
       const status = buffer.readUInt16LE(offset + 3);
       this.reportsChange ||= (status & SESSION_CHANGED) !== 0;
       if (this.#expects === 'columns') this.#expects = 'rows';
-      else this.#endResult(status, buffer.readUInt16LE(offset + 1), false);
+      else this.#endResult(status, buffer.readUInt16LE(offset + 1));
     }
   }
 
@@ -70,7 +68,7 @@ export class Reply {
     at += widthAt(buffer, at);
     at += widthAt(buffer, at);
     const status = buffer.readUInt16LE(at);
-    this.#endResult(status, buffer.readUInt16LE(at + 2), true);
+    this.#endResult(status, buffer.readUInt16LE(at + 2));
     if ((status & SESSION_CHANGED) === 0 || at + 4 >= end) return;
     // MySQL also raises the flag, with nothing to report, at each start and end of a transaction.
     at = afterString(buffer, at + 4);
@@ -79,10 +77,9 @@ export class Reply {
       this.reportsChange ||= !TRANSACTION_REPORTS.includes(buffer.readUInt8(at));
   }
 
-  #endResult(status: number, warnings: number, isOk: boolean): void {
+  #endResult(status: number, warnings: number): void {
     this.status = status;
     this.warnings += warnings;
-    this.endsWithOk = isOk;
     this.#expects = 'result';
     this.isComplete = (status & MORE_RESULTS) === 0;
   }

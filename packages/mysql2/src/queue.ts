@@ -89,11 +89,11 @@ export class CallQueue {
   }
 
   /** Sends a member of a batch at once, behind the others. Its statement must be in the cache. */
-  overlap(call: Call, onEnd: () => void): void {
+  overlap(call: Call): void {
     const { command, cacheKey, request } = call;
     if (typeof cacheKey === 'string') command.statement = this.#statements.get(cacheKey);
     if (request !== undefined) this.#session.noteStatement(request.statement, request.settings);
-    this.#send(call, onEnd);
+    this.#send(call);
   }
 
   fail(error: Error): void {
@@ -202,13 +202,13 @@ export class CallQueue {
     this.#waiting.shift();
     this.#isHeld = false;
     const followsBegin = this.#begun !== undefined;
-    const isExclusive = this.#send(call, ignore);
+    const isExclusive = this.#send(call);
     if (request !== undefined && !isExclusive && !followsBegin && !this.#beginError)
       this.#session.follow(request.statement, request.resetFollows);
   }
 
   /** Returns whether the command must have the connection to itself. */
-  #send(call: Call, onEnd: () => void): boolean {
+  #send(call: Call): boolean {
     const { command, request, cacheKey, bound } = call;
     const exchange = new Exchange(command, request && new Reply());
     const { kind, single } = request?.statement ?? {};
@@ -216,7 +216,6 @@ export class CallQueue {
     exchange.rewrite = bound?.rewriter(this.#pipeline.hasQueryAttributes);
     exchange.onEnd = (reply) => {
       if (reply !== undefined) this.#noteReply(call, reply);
-      onEnd();
       this.#running--;
       this.#advance();
     };

@@ -2,7 +2,6 @@ import type { Statement } from '@pool/core';
 import { ignore, isPlainRead } from '@pool/core/adapter';
 import { dialect } from './dialect.js';
 import { errno, UNKNOWN_DATABASE } from './errors.js';
-import type { Callback } from './internals.js';
 import { assignments, dropNeedlessAssignments, replay, type Origin } from './origin.js';
 import type { Pipeline } from './pipeline.js';
 import { queryPacket, RESET_CONNECTION } from './protocol.js';
@@ -15,7 +14,8 @@ export class Resets {
   readonly #pipeline: Pipeline;
   readonly #server: Server;
   readonly #origin: Origin;
-  readonly #sweep: Buffer;
+  /** By the number of variables that the session should have. */
+  readonly #sweeps: Buffer[] = [];
   readonly #clearFoundRows: Buffer;
   /** The count for FOUND_ROWS is the one thing that outlasts a reset. */
   #hasOldCount = false;
@@ -26,11 +26,8 @@ export class Resets {
     this.#pipeline = pipeline;
     this.#server = server;
     this.#origin = origin;
-    const locks = origin.holdsLocks ? '' : 'release_all_locks(), ';
     // MariaDB keeps its warnings and found rows until a statement reads a table.
-    const table = server.isMariaDB ? '(select 0 from (select 0) t)' : '0';
-    this.#sweep = this.#packet(`do ${locks}last_insert_id(0), ${table}`);
-    this.#clearFoundRows = this.#packet(`do ${table}`);
+    this.#clearFoundRows = this.#packet(`do ${server.isMariaDB ? '(select 0 from (select 0) t)' : '0'}`);
     if (server.isDirect && origin.isTracked) this.#learnQuick();
   }
 
@@ -38,9 +35,12 @@ export class Resets {
     return this.#quick !== undefined;
   }
 
-  /** Clears what a trigger or view may leave unreported, but for variables. It keeps prepared statements. */
-  sweep(done: Callback): void {
-    this.#pipeline.tell(this.#sweep, done);
+  /**
+   * Clears what a trigger or view may leave unreported, and keeps prepared statements. No server reports a variable
+   * that stored code assigns with `:=` or INTO, so it passes only if the session has just the pool's own `variables`.
+   */
+  sweep(variables: number, done: (error: Error | null, passed: boolean) => void): void {
+    this.#pipeline.check((this.#sweeps[variables] ??= this.#sweepFor(variables)), done);
   }
 
   /** Call it before a borrow's first statement. A plain read replaces the count by itself. */
@@ -118,6 +118,15 @@ export class Resets {
       ]),
     );
     return inDatabase;
+  }
+
+  /** The reply to a DO is one packet, whose only room for an answer is its count of warnings. */
+  #sweepFor(variables: number): Buffer {
+    const locks = this.#origin.holdsLocks ? '' : 'release_all_locks(), ';
+    const count = `(select count(*) from ${this.#server.variablesTable})`;
+    return this.#packet(
+      `do ${locks}last_insert_id(0), cast(if(${count} = ${variables}, '0', 'x') as signed)`,
+    );
   }
 
   #learnQuick(): void {

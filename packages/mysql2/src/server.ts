@@ -16,8 +16,8 @@ export interface Server {
   readonly mayOverlap: boolean;
   readonly hasRoles: boolean;
   readonly readOnlyVariable: string;
-  /** Gives the names of the session's user variables. On MySQL that takes a privilege. */
-  readonly listVariables: string;
+  /** What follows FROM to give the session's user variables. On MySQL that takes a privilege. */
+  readonly variablesTable: string;
 }
 
 export function isMariaDB({ serverVersion }: Greeting): boolean {
@@ -43,8 +43,8 @@ export async function identify(pipeline: Pipeline, greeting: Greeting, pooler: P
     mayOverlap: isDirect && isRecent && !/tidb|vitess|oceanbase/i.test(version),
     hasRoles: isRecent,
     readOnlyVariable: mariadb ? 'tx_read_only' : 'transaction_read_only',
-    listVariables: mariadb
-      ? 'select variable_name from information_schema.user_variables'
-      : 'select variable_name from performance_schema.user_variables_by_thread where thread_id = ps_current_thread_id()',
+    variablesTable: mariadb
+      ? 'information_schema.user_variables'
+      : 'performance_schema.user_variables_by_thread where thread_id = ps_current_thread_id()',
   };
 }

@@ -1,14 +1,15 @@
 import type { ConnectContext, SessionSettings, Statement } from '@pool/core';
 import { ignore } from '@pool/core/adapter';
 import type { Habits } from './habits.js';
-import { Leftovers } from './leftovers.js';
 import { readOrigin, type Origin } from './origin.js';
 import type { Pipeline } from './pipeline.js';
-import { PING, RESET_CONNECTION, type Reply } from './protocol.js';
+import { RESET_CONNECTION, type Reply } from './protocol.js';
 import { Resets } from './reset.js';
 import type { Server } from './server.js';
 import type { StatementCache } from './statement-cache.js';
 import { Variables } from './variables.js';
+
+const NO_VARIABLES: ReadonlyMap<string, string> = new Map();
 
 export interface SessionParts {
   readonly pipeline: Pipeline;
@@ -23,7 +24,7 @@ export interface SessionParts {
 /**
  * The server's state for one connection, and how it is cleaned between borrowers. A reset undoes everything,
  * and costs little unless it drops prepared statements or takes round trips of its own. Where it does, the
- * session is only swept, until the server reports a change or a text gives reason to expect or to read one.
+ * session is only swept, until the server reports a change, the sweep finds one, or a text gives reason to expect one.
  */
 export class Session {
   /** What the present borrower wants in force. */
@@ -32,11 +33,8 @@ export class Session {
   pending: Promise<void> | undefined;
   /** A text has shown a change, or the server has reported one. */
   isChanged = false;
-  /** The last statement may have made a change that the server has yet to report. */
-  awaitsReport = false;
   readonly #parts: SessionParts;
   readonly #variables = new Variables();
-  readonly #leftovers: Leftovers;
   #server: Server | undefined;
   #origin: Origin | undefined;
   #resets: Resets | undefined;
@@ -47,16 +45,17 @@ export class Session {
   #isUsed = false;
   #isSuspect = false;
   #ranUnknown = false;
+  /** The server has reported a change that no text shows. */
+  #hasHiddenChange = false;
+  /** Another borrower has had the session since its last reset. */
+  #isInherited = false;
   #last: Statement | undefined;
   #isDue = false;
   #dueTimer: NodeJS.Immediate | undefined;
-  /** A ping behind the last statement, which will bring the server's report. */
-  #report: Promise<unknown> | undefined;
   #sweepWorks: boolean | undefined;
 
   constructor(parts: SessionParts) {
     this.#parts = parts;
-    this.#leftovers = new Leftovers(parts.pipeline, parts.habits, this.#variables);
     parts.pipeline.onReply = (reply) => this.#noteReply(reply);
   }
 
@@ -68,10 +67,10 @@ export class Session {
 
   /** Whether a borrow that shows nothing is followed by a sweep, in place of a reset. */
   get sweeps(): boolean {
-    const { pipeline, statements, habits, context } = this.#parts;
+    const { pipeline, statements, context } = this.#parts;
     if (this.#origin?.isRestorable === false) return true;
-    if (!this.#origin?.isTracked || this.#sweepWorks === false) return false;
-    if (habits.needsFullResets || context.sessionReset === 'always') return false;
+    if (!this.#origin?.isTracked || !this.#origin.showsVariables) return false;
+    if (this.#sweepWorks === false || context.sessionReset === 'always') return false;
     return !statements.isEmpty || !pipeline.overlaps || !this.#resets?.hasQuick;
   }
 
@@ -99,10 +98,9 @@ export class Session {
     const { pipeline, context, config } = this.#parts;
     this.#server = server;
     if (context.sessionReset === 'never' || context.pooler === 'transaction') return;
-    const origin = await readOrigin(pipeline, server, setUp, this.#leftovers.ranHiddenCode);
+    const origin = await readOrigin(pipeline, server, setUp, this.#hasHiddenChange || this.#ranUnknown);
     this.#origin = origin;
     this.#resets = origin && new Resets(pipeline, server, origin);
-    this.#variables.initial = origin?.user ?? new Map();
     this.#charsetNumber = config.charsetNumber;
     this.#becameNew();
   }
@@ -132,8 +130,10 @@ export class Session {
   makeReady(statement: Statement | undefined): Promise<void> | undefined {
     if (this.pending === undefined && this.#isDue) this.#clean();
     if (this.pending !== undefined || statement === undefined) return this.pending;
-    if (this.#isUsed) return this.#leftovers.checkMidBorrow(statement, this.settings);
-    if (this.#leftovers.mayBeRead(statement, this.settings) && this.#origin?.isRestorable) {
+    if (this.#isUsed) return undefined;
+    // It may read what a sweep does not cover, and a reset is due after it in any case.
+    const mayReadAnything = statement.callsUnknown || statement.kind === 'other';
+    if (this.#isInherited && mayReadAnything && this.#origin?.isRestorable) {
       this.#reset();
       return this.makeReady(statement);
     }
@@ -143,7 +143,6 @@ export class Session {
 
   /** From here on a reset would wipe the borrower's own state. */
   noteUse(): void {
-    if (!this.#isUsed) this.#leftovers.startBorrow();
     this.#isUsed = true;
   }
 
@@ -153,9 +152,7 @@ export class Session {
     this.noteUse();
     const assign = this.#variables.statementFor(settings, this.#origin?.isTracked === true);
     if (assign !== undefined) pipeline.tell(assign, (error) => error && onResetFailure(error));
-    this.#leftovers.noteStatement(statement);
     this.#last = statement;
-    this.#report = undefined;
     this.#ranUnknown ||= statement.callsUnknown;
     this.isChanged ||= statement.changesSession || (statement.kind === 'other' && !this.isShared);
     // A prepared statement keeps the database and SQL mode that it was parsed under.
@@ -164,26 +161,17 @@ export class Session {
 
   /** Call it just after a query is sent. If it is the last of its borrow, the cleaning leaves with it. */
   follow(statement: Statement, isLast: boolean): void {
-    const { pipeline } = this.#parts;
-    if (this.isChanged || !this.cleansBlindly) return;
-    if (statement.kind === 'commit') {
-      if (isLast) this.#clean();
-    } else if (!pipeline.autocommits) {
-      return;
-    } else if (isLast) {
-      this.#clean(statement);
-    } else if (statement.kind === 'read' && this.sweeps && !this.#server?.isMariaDB && !this.isSettingUp) {
-      this.#report = new Promise((resolve) => pipeline.tell(PING, resolve));
-    }
+    if (!isLast || this.isChanged || !this.cleansBlindly) return;
+    if (statement.kind === 'commit') this.#clean();
+    else if (this.#parts.pipeline.autocommits) this.#clean(statement);
   }
 
   /** Between the members of a batch, and after the last. */
-  separate(isLast: boolean, onSwept: () => void): void {
+  separate(isLast: boolean, onSwept: (wasClean: boolean) => void): void {
     if (!this.cleansAlways) return;
     if (!this.sweeps) return this.#reset();
-    if (isLast) return this.#sweep(true, undefined, onSwept);
-    this.#isUsed = false;
-    this.#leftovers.endBorrow();
+    if (isLast) this.#sweep(undefined, onSwept);
+    else this.#endBorrow();
   }
 
   resetInBackground(): boolean {
@@ -205,10 +193,14 @@ export class Session {
       this.#startOver();
       return await resets.thorough();
     }
-    const error = await new Promise((resolve) => resets.sweep(resolve));
-    this.#endBorrow();
     const isAsked = this.#parts.context.sessionReset === 'always';
-    return error || isAsked || this.isChanged || this.#ranUnknown ? 'replace' : undefined;
+    if (isAsked || this.#ranUnknown) return 'replace';
+    if (!this.#origin?.showsVariables) return this.#isUsed || this.isChanged ? 'replace' : undefined;
+    const passed = await new Promise((resolve) =>
+      resets.sweep(this.#variables.count, (_, is) => resolve(is)),
+    );
+    this.#endBorrow();
+    return passed && !this.isChanged ? undefined : 'replace';
   }
 
   /** For a borrower that asks for a reset itself. What set-up did is lost only where it cannot be restored. */
@@ -226,7 +218,7 @@ export class Session {
 
   /** The server has dropped all that the session held. */
   noteNewLogin(): void {
-    this.#variables.forget();
+    this.#variables.startFrom(this.#origin?.user ?? NO_VARIABLES);
     this.#setUp?.splice(0);
     this.isChanged = true;
   }
@@ -240,7 +232,7 @@ export class Session {
   /** `running` is the borrow's last statement, if that has not been answered. */
   #clean(running?: Statement): void {
     if (this.isChanged || this.#isSuspect || this.#ranUnknown || !this.sweeps) this.#reset();
-    else this.#sweep(running !== undefined, running, ignore);
+    else this.#sweep(running, ignore);
   }
 
   #reset(): void {
@@ -256,25 +248,23 @@ export class Session {
     );
   }
 
-  #sweep(isBehindQuery: boolean, watched: Statement | undefined, onSwept: () => void): void {
+  /** Nothing more is sent until its reply has shown whether a reset is needed after all. */
+  #sweep(watched: Statement | undefined, onSwept: (wasClean: boolean) => void): void {
     const { leavesNoTrace } = this.#parts.habits;
-    const mustWait = isBehindQuery || this.awaitsReport || this.#sweepWorks === undefined;
-    const report = this.#sweepWorks && !isBehindQuery ? this.#report : undefined;
     this.#endBorrow();
     const swept = new Promise<void>((resolve) => {
-      this.#resets?.sweep((error) => {
-        if (error && !mustWait) this.#parts.onResetFailure(error);
+      this.#resets?.sweep(this.#variables.count, (error, passed) => {
+        const wasClean = passed && !this.isChanged;
         this.#sweepWorks ??= !error;
-        this.#isSuspect ||= error !== null;
+        this.#isSuspect ||= !passed;
         if (watched !== undefined && leavesNoTrace.get(watched) !== false)
-          leavesNoTrace.set(watched, !this.isChanged);
-        onSwept();
+          leavesNoTrace.set(watched, wasClean);
+        onSwept(wasClean);
         resolve();
       });
     });
-    if (!mustWait) return;
     this.holdUntil(
-      (report ?? swept).then(() => {
+      swept.then(() => {
         if (this.isChanged || this.#isSuspect) this.#reset();
       }),
     );
@@ -282,7 +272,8 @@ export class Session {
 
   #endBorrow(): void {
     this.#isUsed = this.#isDue = false;
-    this.#leftovers.endBorrow();
+    this.#isInherited = true;
+    this.#variables.distrust();
   }
 
   /** For a reset that is about to be sent. */
@@ -294,19 +285,18 @@ export class Session {
 
   #becameNew(): void {
     this.#isUsed = this.#isDue = this.#isSuspect = this.#ranUnknown = false;
-    this.isChanged = this.awaitsReport = false;
+    this.isChanged = this.#hasHiddenChange = this.#isInherited = false;
     this.#last = undefined;
-    this.#leftovers.clear();
+    this.#variables.startFrom(this.#origin?.user ?? NO_VARIABLES);
   }
 
   #noteReply(reply: Reply): void {
     if (this.#resets?.underWay) return;
     const isMariaDB = this.#server?.isMariaDB === true;
-    this.awaitsReport = !isMariaDB && !reply.endsWithOk;
     // MariaDB never reports what a failed statement changed.
     this.#isSuspect ||= isMariaDB && reply.status === undefined && this.#last !== undefined;
     if (!reply.reportsChange) return;
     this.isChanged = true;
-    if (this.#last?.changesSession === false) this.#leftovers.ranHiddenCode = true;
+    if (this.#last?.changesSession === false) this.#hasHiddenChange = true;
   }
 }

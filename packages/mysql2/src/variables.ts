@@ -5,12 +5,8 @@ import { dialect } from './dialect.js';
 const VARIABLE = /@(?:([\w$.\x80-\uffff]+)|`([^`]*)`|'([^']*)'|"([^"]*)")/y;
 const PLAIN_NAME = /^[\w$.-]{1,64}$/;
 
-const namesByStatement = new WeakMap<object, readonly string[]>();
-
 /** The user variables that a text names, in lower case. */
 export function variablesIn(statement: Pick<Statement, 'text'>): readonly string[] {
-  let names = namesByStatement.get(statement);
-  if (names !== undefined) return names;
   const { text } = statement;
   const found = new Set<string>();
   scan(text, dialect.syntax, (type, start) => {
@@ -20,8 +16,7 @@ export function variablesIn(statement: Pick<Statement, 'text'>): readonly string
     if (match !== null) found.add(match.slice(1).join('').toLowerCase());
     return false;
   });
-  namesByStatement.set(statement, (names = [...found]));
-  return names;
+  return [...found];
 }
 
 export function isPlainName(name: string): boolean {
@@ -53,36 +48,45 @@ export function literalsOf(settings: SessionSettings | undefined): Map<string, s
   return literals;
 }
 
-const UNKNOWN = {};
-
-/** The user variables that the pool answers for in one session: settings, and those that the program reads. */
+/** The user variables that the pool has put in one session: those of set-up, and settings. */
 export class Variables {
-  /** What set-up left in them. */
-  initial: ReadonlyMap<string, string> = new Map();
+  #initial: ReadonlyMap<string, string> = new Map();
+  /** Their names. Only a reset removes a variable. */
+  #known = new Set<string>();
   #inForce: SessionSettings | undefined;
-  /** They hold settings, or may hold an earlier borrower's values. */
-  #toRestore: readonly string[] = [];
+  /** Whether a borrower that is gone may have assigned to them. */
+  #isDistrusted = false;
+  #ofSettings: readonly string[] = [];
 
-  /** Has these, and the last settings, put back before the next statement. */
-  distrust(names: Iterable<string>): void {
-    this.#toRestore = [...new Set([...this.#toRestore, ...names])];
-    if (this.#toRestore.length > 0) this.#inForce = UNKNOWN;
+  get count(): number {
+    return this.#known.size;
   }
 
-  /** After a reset. */
-  forget(): void {
+  /** After a reset, or set-up. */
+  startFrom(initial: ReadonlyMap<string, string>): void {
+    this.#initial = initial;
+    this.#known = new Set(initial.keys());
     this.#inForce = undefined;
-    this.#toRestore = [];
+    this.#isDistrusted = false;
+    this.#ofSettings = [];
+  }
+
+  /** Has them all put back before the next statement. */
+  distrust(): void {
+    this.#isDistrusted = this.#known.size > 0;
   }
 
   /** The statement that puts `settings` in force, if one is needed. The caller must send it. */
   statementFor(settings: SessionSettings | undefined, isTracked: boolean): string | undefined {
-    if (settings === this.#inForce) return undefined;
+    if (settings === this.#inForce && !this.#isDistrusted) return undefined;
     const wanted = literalsOf(settings);
-    const restored = this.#toRestore.map((name) => [name, this.initial.get(name) ?? 'null'] as const);
-    const all = [...new Map([...restored, ...wanted])];
+    const stale = this.#isDistrusted ? [...this.#known] : this.#ofSettings;
+    const initially = (name: string) => [name, this.#initial.get(name) ?? 'null'] as const;
+    const all = [...new Map([...stale.map(initially), ...wanted])];
     this.#inForce = settings;
-    this.#toRestore = [...wanted.keys()];
+    this.#isDistrusted = false;
+    this.#ofSettings = [...wanted.keys()];
+    for (const name of this.#ofSettings) this.#known.add(name);
     if (all.length === 0) return undefined;
     if (!isTracked)
       return `set ${all.map(([name, value]) => `${quoteVariable(name)} = ${value}`).join(', ')}`;

@@ -193,6 +193,7 @@ export async function mysqlHarness(spare: MysqlServer): Promise<Harness<unknown,
       );
       return level.toLowerCase();
     },
+    checksAfterLease: true,
     hiddenBegin: 'call begin_quietly()',
     sessionStates: sessionStates(spare.flavor, otherDatabase, role),
     hiddenChanges,

@@ -39,6 +39,14 @@ test.each([
   expect(texts(sent)).not.toContain('PREPARE');
 });
 
+test('a lease with no prepared statements takes one round trip, with the cleaning of the last', async () => {
+  const lend = (pool) => pool.use((lease) => lease.query('select n from account'));
+  const { sent } = await warm(async (pool) => {
+    for (let n = 0; n < 10; n++) await lend(pool);
+  });
+  expect(trips(sent)).toBeLessThanOrEqual(11);
+});
+
 test('a transaction of a read and a write takes three round trips, and keeps its statements', async () => {
   const { sent } = await warm(transfer);
   expect(trips(sent)).toBeLessThanOrEqual(3);
@@ -46,8 +54,17 @@ test('a transaction of a read and a write takes three round trips, and keeps its
 });
 
 test('a waiting transaction starts behind the COMMIT of the last', async () => {
-  const { sent } = await warm((pool) => Promise.all(Array.from({ length: 10 }, () => transfer(pool))));
+  const transferByText = (pool) =>
+    pool.transaction(async (tx) => {
+      for (const text of [READ, WRITE]) await tx.query(text.replace('?', '1'));
+    });
+  const { sent } = await warm((pool) => Promise.all(Array.from({ length: 10 }, () => transferByText(pool))));
   expect(trips(sent)).toBeLessThan(30);
+});
+
+test('waiting transactions that keep their statements wait for no more than the COMMIT of the last', async () => {
+  const { sent } = await warm((pool) => Promise.all(Array.from({ length: 10 }, () => transfer(pool))));
+  expect(trips(sent)).toBeLessThanOrEqual(30);
   expect(texts(sent)).not.toContain('PREPARE');
 });
 

@@ -47,6 +47,8 @@ describe.each([false, true])('where the session holds prepared statements: %s', 
   test.each([
     ['select * from setting', 'select * from looking', null],
     ['select * from assigning', 'select @tenant as v', null],
+    ['select * from assigning', 'select * from looking', null],
+    ['insert into selecting values (1)', 'select * from looking', null],
     ['select * from assigning', 'select tenant() as v', null],
     ['select by_walrus()', 'select * from looking', null],
     ['select * from zoning', 'select @@time_zone = @@global.time_zone as v', 1],
@@ -108,38 +110,99 @@ describe.each([false, true])('where the session holds prepared statements: %s', 
   });
 });
 
-test('a session with no prepared statements keeps nothing, even between two views', async () => {
-  const pool = await poolThat(false);
-  await untilBatched(pool, async (at) => {
-    const row = await first(pool, at % 2 === 0 ? 'select n from assigning' : 'select v from looking');
-    expect(row).toEqual(at % 2 === 0 ? { n: 7 } : { v: null });
+describe.each(['root', 'an ordinary login'])('a variable that no server reports, for %s', (login) => {
+  const LOOK = 'select v from looking where 1 = ?';
+  const open = (options = {}) => openPool(login === 'root' ? url : appUrl, options);
+  const borrows = [
+    (pool, text) => pool.query(text, [1]),
+    (pool, text) => pool.use((lease) => lease.query(text, [1])),
+    (pool, text) => pool.transaction((tx) => tx.query(text, [1])),
+  ];
+  let tables = 0;
+
+  test.each([
+    ['select 7 into @tenant', undefined, null],
+    ['set new.id = (@tenant := 7)', undefined, null],
+    ['select 7 into @tenant', 'set @tenant = 3', 3],
+  ])('goes when a later trigger runs %s, with the set-up %s', async (action, setUp, v) => {
+    for (const borrow of borrows) {
+      const table = `late_${login.length}_${tables++}`;
+      await adminQuery(url, `create table ${table} (id int)`);
+      const pool = open(setUp && { onConnect: (session) => session.query(setUp) });
+      const both = () => Promise.all([borrow(pool, `insert into ${table} values (?)`), borrow(pool, LOOK)]);
+      for (let n = 0; n < 5; n++) await both();
+      await adminQuery(url, `create trigger ${table} before insert on ${table} for each row ${action}`);
+      for (let n = 0; n < 3; n++) expect((await both())[1].rows).toEqual([{ v }]);
+      expect(pool.stats().created).toBe(1);
+    }
+  });
+
+  test('goes if an earlier setting had its name', async () => {
+    const pool = open();
+    await pool.query(LOOK, [1], { settings: { tenant: 1 } });
+    for (let n = 0; n < 3; n++) {
+      await pool.query('insert into selecting values (?)', [1]);
+      expect(await first(pool, LOOK, [1])).toEqual({ v: null });
+    }
+  });
+
+  test('goes where set-up cannot be restored', async () => {
+    const pool = open({ onConnect: (session) => session.query('select get_lock(md5(rand()), 0)') });
+    await pool.query('insert into selecting values (?)', [1]);
+    expect(await first(pool, LOOK, [1])).toEqual({ v: null });
+  });
+
+  test('does not pass between the reads of a burst', async () => {
+    const pool = open();
+    await untilBatched(pool, async (at) => {
+      const row = await first(pool, at % 2 === 0 ? 'select n from assigning' : 'select v from looking');
+      expect(row).toEqual(at % 2 === 0 ? { n: 7 } : { v: null });
+    });
+    for (let n = 0; n < 10; n++) {
+      const texts = Array.from({ length: 20 }, (_, at) =>
+        at % 5 ? LOOK : 'select n from assigning where 1 = ?',
+      );
+      const rows = await Promise.all(texts.map((text) => first(pool, text, [1])));
+      expect(rows).toEqual(texts.map((text) => (text === LOOK ? { v: null } : { n: 7 })));
+    }
+  });
+
+  test('is not there for a late read, which is not refused', async () => {
+    const pool = open();
+    await pool.query('select n from assigning where 1 = ?', [1]);
+    await pool.use(async (lease) => {
+      await lease.query('select 1');
+      expect(await first(lease, 'select @tenant as v')).toEqual({ v: null });
+    });
   });
 });
 
-test('a variable that either of two borrowers may have set is refused once, and then always cleared', async () => {
+test("a batched view whose sleep is cut short does not give the server's stand-in value", async () => {
+  await adminQuery(url, 'create table pause (id int primary key, seconds int)');
+  await adminQuery(url, 'insert into pause values (1, 0), (2, 2)');
+  await adminQuery(url, 'create view sleeping as select id, sleep(seconds) as slept from pause');
   const pool = await poolThat(true);
-  const readLate = async () => {
-    await pool.query('select * from assigning');
-    return await pool.use(async (lease) => {
-      await lease.query('select 1');
-      return await first(lease, 'select @tenant as v');
-    });
-  };
-  await expect(readLate()).rejects.toMatchObject({ code: 'POOL_SESSION_STATEMENT' });
-  expect(await readLate()).toEqual({ v: null });
+  const read = (id) => first(pool, 'select slept from sleeping where id = ?', [id]);
+  await untilBatched(pool, () => read(1));
+  const [, , slow, ...rest] = await Promise.allSettled([1, 1, 2, 1, 1, 1].map(read));
+  expect([{ slept: 0 }, 'POOL_SESSION_STATEMENT']).toContainEqual(slow.value ?? slow.reason.code);
+  expect(rest.map(({ value }) => value)).toEqual(Array(3).fill({ slept: 0 }));
 });
 
-test('if a view starts to change the session in a batch, no later member gives what it saw', async () => {
-  await adminQuery(url, 'create view turning as select 0 as v, 1 as n');
-  const pool = await poolThat(true);
-  const read = () => first(pool, 'select v, n from turning where n = ?', [1]);
-  await untilBatched(pool, read);
-  await adminQuery(url, 'alter view turning as select coalesce(tenant(), 0) as v, by_set() as n');
-  const alone = await first(openPool(url), 'select v, n from turning where n = ?', [1]);
-  for (const { value, reason } of await Promise.allSettled(Array.from({ length: 10 }, read)))
-    expect([alone, 'POOL_SESSION_STATEMENT']).toContainEqual(value ?? reason.code);
-  expect(await Promise.all(Array.from({ length: 10 }, read))).toEqual(Array(10).fill(alone));
-});
+test.each(['by_set', 'by_walrus'])(
+  'if a view starts to call %s in a batch, no later member gives what it saw',
+  async (name) => {
+    await adminQuery(url, 'create or replace view turning as select 0 as v, 1 as n');
+    const pool = await poolThat(true);
+    const read = () => first(pool, 'select v, n from turning where n = ?', [1]);
+    await untilBatched(pool, read);
+    await adminQuery(url, `alter view turning as select coalesce(tenant(), 0) as v, sign(${name}()) as n`);
+    const alone = await first(openPool(url), 'select v, n from turning where n = ?', [1]);
+    for (const { value, reason } of await Promise.allSettled(Array.from({ length: 10 }, read)))
+      expect([alone, 'POOL_SESSION_STATEMENT']).toContainEqual(value ?? reason.code);
+    expect(await Promise.all(Array.from({ length: 10 }, read))).toEqual(Array(10).fill(alone));
+  },
+);
 
 describe.each(['root', 'an ordinary login'])('set-up by %s', (login) => {
   async function afterChanges(setUp, look) {

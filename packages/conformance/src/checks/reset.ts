@@ -26,7 +26,8 @@ async function assertOneRoundTripEach(rig: Rig, options: PoolOptions): Promise<v
   for (let run = 0; run < ROUNDS; run++) await threeStatements();
   const spent = rig.proxy.roundTrips - before;
   // The last reset has no statement to travel with.
-  assert.ok(spent <= 3 * ROUNDS + 1, `${spent} round trips for ${3 * ROUNDS} statements`);
+  const allowed = (rig.harness.checksAfterLease ? 4 : 3) * ROUNDS + 1;
+  assert.ok(spent <= allowed, `${spent} round trips for ${3 * ROUNDS} statements`);
   assert.equal(pool.stats().created, 1, 'a reset cost a connection');
 }
 
