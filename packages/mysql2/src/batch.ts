@@ -15,7 +15,7 @@ export function accepts(connection: MysqlConnection, request: QueryRequest): boo
   const native = request.native as NativeCall | undefined;
   if (!pipeline.overlaps || !pipeline.autocommits || !request.statement.single || native?.options.timeout)
     return false;
-  if (!session.neverCleans && !session.cleansBlindly) return false;
+  if (habits.waiting.has(request.statement) || (!session.neverCleans && !session.cleansBlindly)) return false;
   // With no reset between them, members must be known to leave nothing.
   if (!session.neverCleans && session.sweeps && habits.leavesNoTrace.get(request.statement) !== true)
     return false;
@@ -128,9 +128,10 @@ class Batch {
       connection.noteFailure(error);
       return this.#end(error);
     }
-    const wasWoken = connection.cutWaits > this.#cutWaits;
+    const wasWoken = !error && connection.cutWaits > this.#cutWaits;
     this.#cutWaits = connection.cutWaits;
-    if (!error && wasWoken) member.deliver = () => this.#report.failed(at, cutShort());
+    if (wasWoken) connection.parts.habits.waiting.add(request.statement);
+    if (wasWoken) member.deliver = () => this.#report.failed(at, cutShort());
     else if (!error) member.deliver = () => this.#report.succeeded(at, toResult(request, result, fields));
     // The pool's own cancel has rolled it back, so it may run again.
     else if (errno(error) === INTERRUPTED && connection.cancels > this.#cancelsBefore)
@@ -154,7 +155,7 @@ function cutShort(): Error {
   return new PoolError(
     'POOL_SESSION_STATEMENT',
     'mysql2: a view held up a batch of reads in SLEEP() or GET_LOCK(), and the pool cut that wait short. ' +
-      'Run this read inside pool.use(), or set readBatching: false.',
+      'This read goes alone from now on, so run it again. To avoid this, set readBatching: false.',
   );
 }
 

@@ -187,6 +187,7 @@ test("a batched view whose sleep is cut short does not give the server's stand-i
   const [, , slow, ...rest] = await Promise.allSettled([1, 1, 2, 1, 1, 1].map(read));
   expect([{ slept: 0 }, 'POOL_SESSION_STATEMENT']).toContainEqual(slow.value ?? slow.reason.code);
   expect(rest.map(({ value }) => value)).toEqual(Array(3).fill({ slept: 0 }));
+  expect(await Promise.all([1, 1, 2, 1].map(read))).toEqual(Array(4).fill({ slept: 0 }));
 });
 
 test.each(['by_set', 'by_walrus'])(
