@@ -42,6 +42,8 @@ export interface ConnectContext {
   readonly poolName: string;
   readonly pooler: Pooler;
   readonly sessionReset: SessionReset;
+  /** False if the driver may not prepare even its own statements. */
+  readonly statementCache: boolean;
 }
 
 export interface ErrorCapability {

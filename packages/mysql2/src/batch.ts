@@ -8,9 +8,10 @@ import type { Bound } from './values.js';
 import { literalsOf } from './variables.js';
 
 /** A request is bound once, although the pool asks about it before it runs it. */
-const bounds = new WeakMap<QueryRequest, Bound>();
+const BOUND = Symbol('bound values');
+type BoundRequest = QueryRequest & { [BOUND]?: Bound | undefined };
 
-export function accepts(connection: MysqlConnection, request: QueryRequest): boolean {
+export function accepts(connection: MysqlConnection, request: BoundRequest): boolean {
   const { pipeline, session, statements, habits } = connection.parts;
   const native = request.native as NativeCall | undefined;
   if (!pipeline.overlaps || !pipeline.autocommits || !request.statement.single || native?.options.timeout)
@@ -21,9 +22,8 @@ export function accepts(connection: MysqlConnection, request: QueryRequest): boo
     return false;
   try {
     if (request.settings !== undefined) literalsOf(request.settings);
-    const bound = bounds.get(request) ?? bind(request);
+    const bound = (request[BOUND] ??= bind(request));
     if (bound === undefined && native?.method !== 'execute') return true;
-    if (bound !== undefined) bounds.set(request, bound);
     // An execute has to wait for the id of its statement.
     const key = bound === undefined ? nativeKey(native?.options.sql ?? '') : ownKey(request, bound);
     const isKept = key !== null && statements.get(key) !== undefined;
@@ -57,7 +57,7 @@ export async function runBatch(
 
 interface Member {
   readonly at: number;
-  readonly request: QueryRequest;
+  readonly request: BoundRequest;
   /** Set once its reply is in. */
   deliver: (() => void) | undefined;
 }
@@ -103,7 +103,7 @@ class Batch {
       const { request } = member;
       const done: Callback = (error, result, fields) => this.#answer(member, error, result, fields);
       try {
-        const call = request.inCaller(() => callFor(wire, request, bounds.get(request), done));
+        const call = request.inCaller(() => callFor(wire, request, request[BOUND], done));
         if (call !== undefined) queue.overlap(call);
       } catch (error) {
         done(error as Error);

@@ -9,7 +9,12 @@ import { copySettings, type Settings } from './internals.js';
 import type { Row } from './pipeline.js';
 import { identify } from './server.js';
 
-const SIDE: ConnectContext = { poolName: 'pool cancel', pooler: 'auto', sessionReset: 'never' };
+const SIDE: ConnectContext = {
+  poolName: 'pool cancel',
+  pooler: 'auto',
+  sessionReset: 'never',
+  statementCache: false,
+};
 const USER_WAIT = /^User (sleep|lock)$/;
 const ON_ITS_SOCKET = /^(Sending to client|Writing to net|Receiving from client|Reading from net)$/;
 

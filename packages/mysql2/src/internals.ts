@@ -26,6 +26,7 @@ export interface Runnable {
 }
 
 export interface PreparedStatement {
+  readonly id: number;
   readonly parameters: readonly unknown[];
   /** Missing from older versions. */
   readonly parameterCount?: number;

@@ -23,6 +23,13 @@ export function queryPacket(sql: string, hasAttributes: boolean): Buffer {
   return packet;
 }
 
+/** The packet that runs a prepared statement which has no placeholders. */
+export function executePacket(statementId: number): Buffer {
+  const packet = Buffer.from([10, 0, 0, 0, 0x17, 0, 0, 0, 0, 0, 1, 0, 0, 0]);
+  packet.writeUInt32LE(statementId, 5);
+  return packet;
+}
+
 /** The length of the length-encoded number at `at`. */
 export function widthAt(buffer: Buffer, at: number): number {
   const first = buffer.readUInt8(at);

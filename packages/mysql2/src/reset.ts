@@ -14,8 +14,6 @@ export class Resets {
   readonly #pipeline: Pipeline;
   readonly #server: Server;
   readonly #origin: Origin;
-  /** By the number of variables that the session should have. */
-  readonly #sweeps: Buffer[] = [];
   readonly #clearFoundRows: Buffer;
   /** The count for FOUND_ROWS is the one thing that outlasts a reset. */
   #hasOldCount = false;
@@ -33,14 +31,6 @@ export class Resets {
 
   get hasQuick(): boolean {
     return this.#quick !== undefined;
-  }
-
-  /**
-   * Clears what a trigger or view may leave unreported, and keeps prepared statements. No server reports a variable
-   * that stored code assigns with `:=` or INTO, so it passes only if the session has just the pool's own `variables`.
-   */
-  sweep(variables: number, done: (error: Error | null, passed: boolean) => void): void {
-    this.#pipeline.check((this.#sweeps[variables] ??= this.#sweepFor(variables)), done);
   }
 
   /** Call it before a borrow's first statement. A plain read replaces the count by itself. */
@@ -118,15 +108,6 @@ export class Resets {
       ]),
     );
     return inDatabase;
-  }
-
-  /** The reply to a DO is one packet, whose only room for an answer is its count of warnings. */
-  #sweepFor(variables: number): Buffer {
-    const locks = this.#origin.holdsLocks ? '' : 'release_all_locks(), ';
-    const count = `(select count(*) from ${this.#server.variablesTable})`;
-    return this.#packet(
-      `do ${locks}last_insert_id(0), cast(if(${count} = ${variables}, '0', 'x') as signed)`,
-    );
   }
 
   #learnQuick(): void {

@@ -7,6 +7,7 @@ import { RESET_CONNECTION, type Reply } from './protocol.js';
 import { Resets } from './reset.js';
 import type { Server } from './server.js';
 import type { StatementCache } from './statement-cache.js';
+import { Sweep } from './sweep.js';
 import { Variables } from './variables.js';
 
 const NO_VARIABLES: ReadonlyMap<string, string> = new Map();
@@ -38,6 +39,7 @@ export class Session {
   #server: Server | undefined;
   #origin: Origin | undefined;
   #resets: Resets | undefined;
+  #sweeper: Sweep | undefined;
   #charsetNumber = 0;
   /** The statements of set-up, while that lasts. */
   #setUp: Statement[] | undefined = [];
@@ -101,6 +103,7 @@ export class Session {
     const origin = await readOrigin(pipeline, server, setUp, this.#hasHiddenChange || this.#ranUnknown);
     this.#origin = origin;
     this.#resets = origin && new Resets(pipeline, server, origin);
+    this.#sweeper = origin && new Sweep(this.#parts, server, origin);
     this.#charsetNumber = config.charsetNumber;
     this.#becameNew();
   }
@@ -197,7 +200,7 @@ export class Session {
     if (isAsked || this.#ranUnknown) return 'replace';
     if (!this.#origin?.showsVariables) return this.#isUsed || this.isChanged ? 'replace' : undefined;
     const passed = await new Promise((resolve) =>
-      resets.sweep(this.#variables.count, (_, is) => resolve(is)),
+      this.#sweeper?.run(this.#variables.count, (_, is) => resolve(is)),
     );
     this.#endBorrow();
     return passed && !this.isChanged ? undefined : 'replace';
@@ -253,7 +256,7 @@ export class Session {
     const { leavesNoTrace } = this.#parts.habits;
     this.#endBorrow();
     const swept = new Promise<void>((resolve) => {
-      this.#resets?.sweep(this.#variables.count, (error, passed) => {
+      this.#sweeper?.run(this.#variables.count, (error, passed) => {
         const wasClean = passed && !this.isChanged;
         this.#sweepWorks ??= !error;
         this.#isSuspect ||= !passed;

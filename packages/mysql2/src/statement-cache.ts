@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers/promises';
 import { errno, TOO_MANY_STATEMENTS } from './errors.js';
-import type { PreparedStatement } from './internals.js';
+import type { Callback, PreparedStatement } from './internals.js';
 import { Exchange, type Pipeline } from './pipeline.js';
 import type { Wire } from './wire.js';
 
@@ -62,6 +62,14 @@ export class StatementCache {
     }
   }
 
+  /** Prepares a statement of the pool's own, under its text. It is in the cache before any later reply is read. */
+  keep(sql: string): void {
+    caches.add(this);
+    this.#send(sql, (error, statement) => {
+      if (!error) this.used(sql, statement as PreparedStatement);
+    });
+  }
+
   /** Call it once the statement's execute has been sent. With no key, the statement is closed. */
   used(key: string | undefined, statement: PreparedStatement): void {
     const kept = this.#kept;
@@ -94,17 +102,24 @@ export class StatementCache {
   }
 
   #prepareOnce(sql: string): Promise<PreparedStatement> {
-    return new Promise((resolve, reject) => {
-      const command = this.#wire.capture(() =>
-        this.#wire.prepare({ sql }, (error, statement) => {
-          if (error) return reject(error);
+    return new Promise((resolve, reject) =>
+      this.#send(sql, (error, statement) =>
+        error ? reject(error) : resolve(statement as PreparedStatement),
+      ),
+    );
+  }
+
+  #send(sql: string, done: Callback): void {
+    const command = this.#wire.capture(() =>
+      this.#wire.prepare({ sql }, (error, statement) => {
+        if (!error) {
           prepared.set(this.#address, this.#preparedByAll + 1);
           this.#open.add(statement as PreparedStatement);
-          resolve(statement as PreparedStatement);
-        }),
-      );
-      if (command !== undefined) this.#pipeline.send(new Exchange(command, undefined));
-    });
+        }
+        done(error, statement);
+      }),
+    );
+    if (command !== undefined) this.#pipeline.send(new Exchange(command, undefined));
   }
 
   /** Returns whether any statement was open. */

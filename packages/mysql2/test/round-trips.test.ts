@@ -65,7 +65,14 @@ test('a waiting transaction starts behind the COMMIT of the last', async () => {
 test('waiting transactions that keep their statements wait for no more than the COMMIT of the last', async () => {
   const { sent } = await warm((pool) => Promise.all(Array.from({ length: 10 }, () => transfer(pool))));
   expect(trips(sent)).toBeLessThanOrEqual(30);
-  expect(texts(sent)).not.toContain('PREPARE');
+  expect(texts(sent.filter(({ overlaps }) => !overlaps))).not.toContain('PREPARE');
+});
+
+test('a sweep that runs often is prepared', async () => {
+  const { sent } = await warm(async (pool) => {
+    for (let n = 0; n < 20; n++) await pool.query(WRITE, [1]);
+  });
+  expect(new Set(texts(sent))).toEqual(new Set(['EXECUTE']));
 });
 
 test('prepared reads share one write and one sweep', async () => {

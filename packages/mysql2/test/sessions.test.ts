@@ -130,7 +130,8 @@ describe.each(['root', 'an ordinary login'])('a variable that no server reports,
       await adminQuery(url, `create table ${table} (id int)`);
       const pool = open(setUp && { onConnect: (session) => session.query(setUp) });
       const both = () => Promise.all([borrow(pool, `insert into ${table} values (?)`), borrow(pool, LOOK)]);
-      for (let n = 0; n < 5; n++) await both();
+      // Enough for the sweep to be prepared, where the set-up has no variable.
+      for (let n = 0; n < (setUp ? 5 : 40); n++) await both();
       await adminQuery(url, `create trigger ${table} before insert on ${table} for each row ${action}`);
       for (let n = 0; n < 3; n++) expect((await both())[1].rows).toEqual([{ v }]);
       expect(pool.stats().created).toBe(1);

@@ -13,10 +13,10 @@ export class Dialer {
   readonly #questions = new Set<AbortController>();
 
   constructor(env: Environment, share: BudgetShare | undefined) {
-    const { name, pooler, sessionReset } = env.config;
+    const { name, pooler, sessionReset, statementCache } = env.config;
     this.#env = env;
     this.#share = share;
-    this.#context = { poolName: name, pooler, sessionReset };
+    this.#context = { poolName: name, pooler, sessionReset, statementCache };
   }
 
   async connect(signal: AbortSignal): Promise<unknown> {
