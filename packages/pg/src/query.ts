@@ -87,8 +87,8 @@ export const batches: BatchCapability<PgConnection> = {
       const finish = (error?: unknown) => {
         isOver = true;
         // Their spans and timers have to end, though the pool will run them again or fail them by itself.
-        if (isShown)
-          for (const call of calls) call.fail(error ?? new Error('Left its batch, to be run alone'));
+        for (const call of isShown ? calls : [])
+          if (!call.isSettled) call.fail(error ?? new Error('Left its batch, to be run alone'));
         if (error === undefined) resolve();
         else reject(error);
       };

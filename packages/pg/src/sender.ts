@@ -42,6 +42,8 @@ export class Sender {
   status: TransactionStatus = 'I';
   /** The open transaction has run DDL, which others will see once it ends. */
   changedSchema = false;
+  /** The user allows prepared statements, so the pool may prepare its own too. */
+  allowsPreparing = false;
   /** Cancel requests so far. */
   cancels = 0;
   readonly #scripts = new Set<Script>();
@@ -91,7 +93,7 @@ export class Sender {
   }
 
   newExchange(): Exchange {
-    const prepares = this.server.allowsPreparing && this.allowsPipelining && this.#resetFailures === 0;
+    const prepares = this.allowsPreparing && this.allowsPipelining && this.#resetFailures === 0;
     const exchange = new Exchange(prepares ? this.#scripts : undefined);
     const { toClose } = this.cache;
     if (toClose.length > 0 && this.status === 'I')

@@ -59,8 +59,6 @@ export class Server {
   takesReset: boolean | undefined = undefined;
   /** COMMIT AND CHAIN came with version 12, and some look-alike servers lack it. */
   takesChain = true;
-  /** The user allows prepared statements, so the pool may prepare its own too. */
-  allowsPreparing = false;
   /** Some sequence hands out its numbers in blocks, which DISCARD SEQUENCES would waste. */
   cachesSequences = true;
   /** False if the login may not read the list of sequences. */

@@ -29,6 +29,7 @@ export class SessionKeeper {
     const { sender, reported, queue } = connection;
     this.#connection = connection;
     this.#context = context;
+    sender.allowsPreparing = context.statementCache;
     this.#pooled = new PooledSession(connection);
     this.#loginUser = reported.get('session_authorization');
     this.#isSuperuser = reported.get('is_superuser') === 'on';

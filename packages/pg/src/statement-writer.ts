@@ -96,7 +96,6 @@ export function metLostScript(exchange: Exchange, call: Call): boolean {
 function preparedFor(sender: Sender, call: Call) {
   const { statement, prepare } = call.request;
   if (!prepare || call.isPlain || call.text !== statement.text || !sender.allowsPipelining) return undefined;
-  sender.server.allowsPreparing = true;
   if (
     !isOneQuery(statement) ||
     sessionHintsOf(statement).runsCode ||

@@ -61,6 +61,12 @@ export function guard<T extends object>(
   return handle as T;
 }
 
+/** Spares the Proxy a write that each handle of this connection gets. Until that write, `key` keeps its present value. */
+export function allowQuickWrite(handle: object, key: PropertyKey): void {
+  const value: unknown = Reflect.get(handle, key);
+  Object.defineProperty(Reflect.getPrototypeOf(handle), key, { value, writable: true, configurable: true });
+}
+
 /** Shared by all handles of one connection. A Proxy is slow, so it only stands behind, for what is not found here. */
 function prototypeFor(connection: object, { inert }: GuardRules, overrides: object): object {
   const fallback: ProxyHandler<object> = {

@@ -16,7 +16,7 @@ export { queryOnClient } from '../compat/on-client.js';
 export { mapErrors } from '../compat/stock-errors.js';
 export { snapshot } from '../session/values.js';
 export { deliver } from './deliver.js';
-export { guard, refuse, type GuardRules } from './guard.js';
+export { allowQuickWrite, guard, refuse, type GuardRules } from './guard.js';
 export { isCertificateError, isSocketError, TCP_KEEPALIVE_MS, untilAborted } from './network.js';
 export {
   cleanUrl,

@@ -64,14 +64,12 @@ export class ReadCosts implements ReadTimer {
     const start = this.start(now);
     return () => {
       const tookMs = this.#serverTime(start);
-      const record = this.#recordOf(statement);
       this.#quickestMs = Math.min(this.#quickestMs, tookMs);
-      if (tookMs <= this.budgetMs) {
-        record.costMs += (tookMs - record.costMs) / 4;
-        if (record.runsToGo > 0) record.runsToGo--;
-      } else if (statement.repeats) {
-        penalise(record);
-      }
+      if (!statement.repeats) return;
+      const record = this.#recordOf(statement);
+      if (tookMs > this.budgetMs) return penalise(record);
+      record.costMs += (tookMs - record.costMs) / 4;
+      if (record.runsToGo > 0) record.runsToGo--;
     };
   }
 

@@ -1,4 +1,5 @@
 import type { Lease } from '@pool/core';
+import { allowQuickWrite } from '@pool/core/adapter';
 import type pg from 'pg';
 import type { PgConnection } from '../connection.js';
 import { BORROWED, type Handle } from '../handle.js';
@@ -43,6 +44,7 @@ export class Checkouts {
     const { connection, borrow } = handle[BORROWED];
     const usage = this.#usages.get(connection) ?? { count: 0, open: undefined };
     const written = usage.count++ === 0 ? connection.socket.bytesWritten : undefined;
+    if (written !== undefined) allowQuickWrite(handle, 'release');
     let held = true;
     usage.open = client;
     // A second release does nothing: Knex makes one whenever a stream closes.

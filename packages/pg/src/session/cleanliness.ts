@@ -66,8 +66,7 @@ export class Cleanliness {
     if (!statement || statement.kind === 'write' || statement.callsUnknown || hints?.mayChange)
       this.#holdsOldIds = false;
     if (this.isNeverReset) return;
-    if (statement?.kind === 'other' && /\bcache\s+\d/i.test(statement.text))
-      this.#server.expectCachedSequence();
+    if (hints?.cachesSequence) this.#server.expectCachedSequence();
     if (this.reset === undefined) this.#keepQuery(statement);
     this.ranUnknown ||= hints?.mayChange ?? true;
     this.alteredParsing ||= hints?.altersParsing ?? true;

@@ -10,6 +10,7 @@ export interface SessionHints {
   readonly mayChange: boolean;
   /** It may change, for the rest of its transaction, what a text means when it is parsed. */
   readonly altersParsing: boolean;
+  readonly cachesSequence: boolean;
 }
 
 /** Adds the built-in functions that are slow or have an effect, but leave nothing that a reset undoes. */
@@ -27,17 +28,27 @@ const LEAVES_NOTHING = /^\s*(show|explain|copy|notify|lock|truncate|vacuum|analy
 const SETS_BUILT_IN =
   /set_config\s*\(\s*(?!\s|'(role'|\w+\.|\w+_timeout'))|^\s*set\s+local\s+(?!\s|role\b|"?\w+\.|\w+_timeout\b)/i;
 
-const known = new WeakMap<Statement, SessionHints>();
+/** A longer text is not worth a second reading. */
+const LONGEST_REREAD = 1_000_000;
 
-export function sessionHintsOf(statement: Statement): SessionHints {
-  let hints = known.get(statement);
-  if (hints !== undefined) return hints;
-  const { text, kind, single, callsUnknown } = statement;
-  const runsCode = (callsUnknown && hintsOf(text, SYNTAX).callsUnknown) || /^\s*do\b/i.test(text);
+/** Kept on the statement: a WeakMap would burden the garbage collector when texts never repeat. */
+const HINTS = Symbol('session hints');
+
+export function sessionHintsOf(statement: Statement & { [HINTS]?: SessionHints }): SessionHints {
+  return (statement[HINTS] ??= readHints(statement));
+}
+
+function readHints({ text, kind, single, callsUnknown }: Statement): SessionHints {
+  const isShort = text.length <= LONGEST_REREAD;
+  const callsCode = callsUnknown && (!isShort || hintsOf(text, SYNTAX).callsUnknown);
+  const runsCode = callsCode || /^\s*do\b/i.test(text);
   const mayChange = runsCode || (kind === 'other' && !(single && LEAVES_NOTHING.test(text)));
-  hints = { runsCode, mayChange, altersParsing: mayChange || SETS_BUILT_IN.test(text) };
-  known.set(statement, hints);
-  return hints;
+  return {
+    runsCode,
+    mayChange,
+    altersParsing: mayChange || SETS_BUILT_IN.test(text),
+    cachesSequence: kind === 'other' && isShort && /\bcache\s+\d/i.test(text),
+  };
 }
 
 /** One query or write, which means the same inside a transaction as outside. */
