@@ -10,7 +10,7 @@ export const PAGE = 10;
 export const TENANTS = 100;
 export const PROJECTS = 2000;
 export const TASKS = 100_000;
-/** Row-level security binds this role, and not the superuser. */
+/** An ordinary login. Row-level security binds it, and on MySQL it cannot read the performance schema. */
 export const TENANT_ROLE = 'tenant_app';
 
 export function asTenantRole(url: string): string {

@@ -7,7 +7,7 @@ import { isOurs, type Scenario } from './scenario.js';
 import type { BenchServer } from './servers.js';
 
 const PROFILES = resolve(import.meta.dirname, '../profiles');
-const WARM_UP_ROUNDS = 3;
+const WARM_UP_ROUNDS = 5;
 /** An unmeasured start to each round, which wakes a process and connections that have sat idle. */
 const LEAD_IN_SHARE = 0.05;
 

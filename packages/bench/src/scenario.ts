@@ -42,7 +42,7 @@ export interface Scenario {
   fixedWork?: boolean;
   /** Scales the number of rounds: up for a narrow target, down for a long round. */
   roundsFactor?: number;
-  /** Unmeasured rounds at the start. Default 3, or 1 of fixed work. */
+  /** Unmeasured rounds at the start. Default 5, or 1 of fixed work. */
   warmUpRounds?: number;
 }
 

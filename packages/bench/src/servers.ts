@@ -54,6 +54,9 @@ export class Servers {
       case 'mysql': {
         const settings = { innodb_buffer_pool_size: '256M' };
         const { url, flavor } = await this.#seed(await startMysql({ settings }), SEED.mysql);
+        const { password, pathname } = new URL(url);
+        await adminQuery(url, `create user ${TENANT_ROLE} identified by '${password}'`);
+        await adminQuery(url, `grant all on ${pathname.slice(1)}.* to ${TENANT_ROLE}`);
         return {
           url,
           version: `${flavor === 'mysql' ? 'MySQL' : 'MariaDB'} ${await versionOf(url, 'version()')}`,

@@ -16,7 +16,7 @@ export function dropInPgWith(poolOptions: PoolOptions): PgModule {
     const module = await import('@pool/pg/compat');
     class Configured extends module.Pool {
       constructor(config: PoolConfig) {
-        super({ ...config, poolOptions } as PoolConfig);
+        super({ ...config, poolOptions });
       }
     }
     return { ...module, Pool: Configured };

@@ -33,7 +33,7 @@ function service(module: PgModule, tenancy: Tenancy): Contestant {
   };
 }
 
-const common = { group: 'application', server: 'postgres', warmUpRounds: 3 } as const;
+const common = { group: 'application', server: 'postgres' } as const;
 const settings = () => ({ 'app.tenant': tenants.getStore() });
 
 export const APPLICATION: Scenario[] = [

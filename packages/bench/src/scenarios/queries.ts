@@ -10,7 +10,7 @@ import {
   withText,
 } from '../clients/ours.js';
 import { dropInPg, pgConfigObjects, pgText, postgresJs, stockPg } from '../clients/postgres.js';
-import { MSSQL_USERS, POINT_READ, USERS } from '../dataset.js';
+import { asTenantRole, MSSQL_USERS, POINT_READ, USERS } from '../dataset.js';
 import {
   at1Ms,
   callersLabel,
@@ -27,6 +27,7 @@ import {
 import * as work from '../workloads.js';
 
 const WITH_PARSER = `${OURS} (custom parser)`;
+const NO_GRANT = `${OURS} (no grant)`;
 const PG_POOL = 'pg.Pool';
 const PG_NAMED = 'pg.Pool (named statements)';
 const POSTGRES_JS = 'postgres.js';
@@ -42,7 +43,9 @@ const MYSQL_STOCK = {
   [MYSQL2[0]]: mysql2('query'),
   [MYSQL2[1]]: mysql2('execute'),
 };
-const MYSQL_ALL = { ...MYSQL_STOCK, 'mariadb (execute)': mariadb('execute') };
+const MYSQL_LOGINS = { ...MYSQL_STOCK, [NO_GRANT]: withText((url) => onMysql(asTenantRole(url)), String) };
+const NO_GRANT_PARITY = { ...parity(...MYSQL2), of: NO_GRANT };
+const MYSQL_ALL = { ...MYSQL_LOGINS, 'mariadb (execute)': mariadb('execute') };
 
 /** Gives the maker of one group's scenarios on one server. */
 function on(server: ServerName, group: Group) {
@@ -77,7 +80,7 @@ export const READS: Scenario[] = [
     times(1.1, POSTGRES_JS), { ...times(1.1, POSTGRES_JS), of: WITH_PARSER }),
   pgReads('pg-rows-100000', '100,000-row reads', 1, work.rangeReads(USERS), { ...PG_PAIR, [POSTGRES_JS]: postgresJs }, times(1.1, POSTGRES_JS)),
   mysqlReads('mysql-point-1', 'point reads', 1, points, MYSQL_STOCK, parity(...MYSQL2)),
-  mysqlReads('mysql-point-200', 'point reads', 200, points, MYSQL_ALL, onLoopback(times(1.5, ...MYSQL2)), at1Ms(times(3, ...MYSQL2))),
+  mysqlReads('mysql-point-200', 'point reads', 200, points, MYSQL_ALL, onLoopback(times(1.5, ...MYSQL2)), at1Ms(times(3, ...MYSQL2)), NO_GRANT_PARITY),
   mysqlReads('mysql-rows-100', '100-row reads', 200, work.rangeReads(100), MYSQL_STOCK, parity(...MYSQL2)),
 ].flat();
 
@@ -85,8 +88,8 @@ export const READS: Scenario[] = [
 export const TRANSACTIONS: Scenario[] = [
   on('postgres', 'transactions')<Client>('pg-transaction', TRANSACTIONS_OF, 50, work.transactions, PG_ALL,
     times(1.8, PG_POOL), times(1.4, POSTGRES_JS)),
-  on('mysql', 'transactions')<Client>('mysql-transaction', TRANSACTIONS_OF, 50, work.transactions, MYSQL_STOCK,
-    onLoopback(times(1.2, ...MYSQL2)), at1Ms(times(1.6, ...MYSQL2))),
+  on('mysql', 'transactions')<Client>('mysql-transaction', TRANSACTIONS_OF, 50, work.transactions, MYSQL_LOGINS,
+    onLoopback(times(1.2, ...MYSQL2)), at1Ms(times(1.6, ...MYSQL2)), NO_GRANT_PARITY),
 ].flat();
 
 const [pg, mysql, sqlServer] = [on('postgres', 'everyday'), on('mysql', 'everyday'), on('mssql', 'everyday')];
