@@ -5,7 +5,7 @@ import { StatementCache } from './prepared/statement-cache.js';
 import type { Backend, Server } from './server.js';
 import { Cleanliness } from './session/cleanliness.js';
 import { Preface, type Written } from './session/preface.js';
-import { affectsParsing, Settings } from './session/settings.js';
+import { affectsPlans, Settings } from './session/settings.js';
 import { Exchange, type TransactionStatus } from './wire/exchange.js';
 import type { Link } from './wire/link.js';
 import { Script } from './wire/script.js';
@@ -270,7 +270,7 @@ export class Sender {
   vet(): void {
     const { cleanliness, settings, server } = this;
     if (!server.plans.hasWaiting) return;
-    const isUsual = !cleanliness.showedChange && !affectsParsing(settings.inForce);
+    const isUsual = !cleanliness.showedChange && !affectsPlans(settings.inForce);
     if (this.status !== 'I' || !isUsual || !this.allowsPipelining) return;
     const exchange = this.newExchange();
     const onEnd = server.plans.vetNext(exchange, this.cache.toClose);

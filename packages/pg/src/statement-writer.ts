@@ -4,7 +4,7 @@ import type { Call } from './call.js';
 import { mayBeStaleStatement } from './errors.js';
 import type { Sender } from './sender.js';
 import { isOneQuery, sessionHintsOf } from './session/hints.js';
-import { affectsParsing } from './session/settings.js';
+import { affectsPlans } from './session/settings.js';
 import type { Exchange } from './wire/exchange.js';
 import type { Reply } from './wire/reply.js';
 import { bind, freshName, Script } from './wire/script.js';
@@ -103,7 +103,7 @@ function preparedFor(sender: Sender, call: Call) {
     sender.status === 'E'
   )
     return undefined;
-  if (sender.cleanliness.alteredParsing || affectsParsing(call.settings ?? sender.settings.wanted))
+  if (sender.cleanliness.alteredPlans || affectsPlans(call.settings ?? sender.settings.wanted))
     return undefined;
   const plan = sender.server.plans.planFor(statement, call.wireValues.length);
   return plan && sender.cache.use(plan);

@@ -13,6 +13,14 @@ beforeAll(async () => {
     create function sign(text, text) returns text return $1`);
 });
 
+const inTransactionAfter =
+  (setTenant) =>
+  (pool, tenant, ...read) =>
+    pool.transaction(async (tx) => {
+      await tx.query(setTenant(tenant));
+      return tx.query(...read);
+    });
+
 describe('which statements are prepared', () => {
   it.each([
     ['select name from items where id = $1', [7], true],
@@ -260,24 +268,24 @@ describe('a prepared statement gives what a plain one would', () => {
     expect((await read('b')).rowCount).toBe(0);
   });
 
-  it('under a policy that comes after it was prepared', async () => {
-    await admin(`create table memos (id int primary key, tenant text); insert into memos values (1, 'a');
-      create function owner() returns text immutable language plpgsql
-        as $$ begin return current_setting('app.tenant', true); end $$; grant select on memos to pg_monitor`);
-    const pool = open(url, { max: 1 });
-    const text = 'select * from memos where id = $1';
-    const count = async (tenant) =>
-      (await pool.query(text, [1], { settings: { role: 'pg_monitor', 'app.tenant': tenant } })).rowCount;
-    const afterMany = async () => {
-      for (let run = 0; run < 20; run++) await count('a');
-      return [await count('a'), await count('b')];
-    };
-    expect([await afterMany(), await isPrepared(pool, text)]).toEqual([[1, 1], true]);
-    await admin(`alter table memos enable row level security;
-      create policy own on memos using (tenant = current_setting('app.tenant'))`);
-    expect(await afterMany()).toEqual([1, 0]);
-    await pool.query('alter policy own on memos using (tenant = owner())');
-    expect(await afterMany()).toEqual([1, 0]);
+  it.each([
+    ['settings', (pool, tenant, ...read) => pool.query(...read, { settings: { 'app.tenant': tenant } })],
+    ['set_config', inTransactionAfter((tenant) => `select set_config('app.tenant', '${tenant}', true)`)],
+    ['set_local', inTransactionAfter((tenant) => `set local app.tenant = '${tenant}'`)],
+    ['set', inTransactionAfter((tenant) => `set app.tenant = '${tenant}'`)],
+  ])('under such a policy that another client adds later, with the tenant by %s', async (way, readAs) => {
+    const table = `memos_${way}`;
+    await admin(`create table ${table} (id int primary key, tenant text); insert into ${table} values (1, 'a');
+      create or replace function owner() returns text immutable language plpgsql
+        as $$ begin return current_setting('app.tenant', true); end $$; grant select on ${table} to pg_monitor`);
+    const pool = open(url, { max: 1, onConnect: (session) => session.query('set role pg_monitor') });
+    const text = `select * from ${table} where id = $1`;
+    await warm(pool, text, [1]);
+    expect(await isPrepared(pool, text)).toBe(true);
+    await admin(`alter table ${table} enable row level security;
+      create policy own on ${table} using (tenant = owner())`);
+    for (let run = 0; run < 20; run++) expect((await readAs(pool, 'a', text, [1])).rowCount).toBe(1);
+    expect((await readAs(pool, 'b', text, [1])).rowCount).toBe(0);
   });
 
   it('with the values as they were at the call', async () => {

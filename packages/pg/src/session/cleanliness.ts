@@ -25,8 +25,8 @@ export class Cleanliness {
   isResetDue = false;
   /** Since the last reset, a statement has run code that the pool does not know. */
   ranUnknown = false;
-  /** Since the last reset, what a text means may have changed, for instance by a new temporary table. */
-  alteredParsing = false;
+  /** Since the last reset, a setting or a temporary table may have changed how a text is parsed or planned. */
+  alteredPlans = false;
   /** Since the last reset, a statement has shown a change to the session. */
   showedChange = false;
   /** The next reset has to be answered before the connection is lent again. */
@@ -69,7 +69,7 @@ export class Cleanliness {
     if (hints?.cachesSequence) this.#server.expectCachedSequence();
     if (this.reset === undefined) this.#keepQuery(statement);
     this.ranUnknown ||= hints?.mayChange ?? true;
-    this.alteredParsing ||= hints?.altersParsing ?? true;
+    this.alteredPlans ||= hints?.altersPlans ?? true;
     this.showedChange ||= statement?.changesSession ?? true;
   }
 
@@ -87,12 +87,7 @@ export class Cleanliness {
   /** The session is as set-up left it. */
   markClean(): void {
     this.#statementsBeforeReset = this.#statements;
-    this.isResetDue =
-      this.ranUnknown =
-      this.alteredParsing =
-      this.showedChange =
-      this.needsInspection =
-        false;
+    this.isResetDue = this.ranUnknown = this.alteredPlans = this.showedChange = this.needsInspection = false;
     this.#holdsOldIds = false;
     this.queries = new Set();
     this.#queryBytes = 0;
@@ -110,7 +105,7 @@ export class Cleanliness {
     const cached = server.takeSequenceLook() ? exchange.add(CACHED_SEQUENCES).collect() : undefined;
     const prepared = isInspected ? exchange.add(USERS_STATEMENTS).collect() : undefined;
     this.#holdsOldIds = keepsIds;
-    this.ranUnknown = this.alteredParsing = this.showedChange = false;
+    this.ranUnknown = this.alteredPlans = this.showedChange = false;
 
     return () => {
       this.#statementsBeforeReset = statements;

@@ -8,8 +8,8 @@ export interface SessionHints {
   readonly runsCode: boolean;
   /** It may leave something in the session, though it shows nothing. */
   readonly mayChange: boolean;
-  /** It may change, for the rest of its transaction, what a text means when it is parsed. */
-  readonly altersParsing: boolean;
+  /** It may change, for the rest of its transaction, how a text is parsed or planned. */
+  readonly altersPlans: boolean;
   readonly cachesSequence: boolean;
 }
 
@@ -25,8 +25,7 @@ const SYNTAX = {
   ],
 };
 const LEAVES_NOTHING = /^\s*(show|explain|copy|notify|lock|truncate|vacuum|analyze)\b/i;
-const SETS_BUILT_IN =
-  /set_config\s*\(\s*(?!\s|'(role'|\w+\.|\w+_timeout'))|^\s*set\s+local\s+(?!\s|role\b|"?\w+\.|\w+_timeout\b)/i;
+const SETS_MORE_THAN_TIMEOUT = /set_config\s*\(\s*(?!\s|'\w+_timeout')|\bset\s+local\s+(?!\s|\w+_timeout\b)/i;
 
 /** A longer text is not worth a second reading. */
 const LONGEST_REREAD = 1_000_000;
@@ -38,7 +37,7 @@ export function sessionHintsOf(statement: Statement & { [HINTS]?: SessionHints }
   return (statement[HINTS] ??= readHints(statement));
 }
 
-function readHints({ text, kind, single, callsUnknown }: Statement): SessionHints {
+function readHints({ text, kind, single, callsUnknown, changesSession }: Statement): SessionHints {
   const isShort = text.length <= LONGEST_REREAD;
   const callsCode = callsUnknown && (!isShort || hintsOf(text, SYNTAX).callsUnknown);
   const runsCode = callsCode || /^\s*do\b/i.test(text);
@@ -46,7 +45,7 @@ function readHints({ text, kind, single, callsUnknown }: Statement): SessionHint
   return {
     runsCode,
     mayChange,
-    altersParsing: mayChange || SETS_BUILT_IN.test(text),
+    altersPlans: mayChange || changesSession || SETS_MORE_THAN_TIMEOUT.test(text),
     cachesSequence: kind === 'other' && isShort && /\bcache\s+\d/i.test(text),
   };
 }

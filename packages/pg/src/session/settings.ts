@@ -46,11 +46,12 @@ export function pairsOf(settings: SessionSettings): SettingPairs {
   return pairs.length > 1 ? pairs.sort(([a], [b]) => rank(a) - rank(b)) : pairs;
 }
 
-/** Built-in settings such as `search_path` and `timezone` change what a text means when it is parsed. */
-export function affectsParsing(pairs: SettingPairs | undefined): boolean {
-  return (
-    pairs?.some(([name]) => !name.includes('.') && name !== 'role' && !name.endsWith('_timeout')) ?? false
-  );
+/**
+ * `search_path` and `timezone` change what a text means. A tenant can end up in a plan too: another client may at
+ * any time add a policy whose function is wrongly declared immutable.
+ */
+export function affectsPlans(pairs: SettingPairs | undefined): boolean {
+  return pairs?.some(([name]) => name.includes('.') || !name.endsWith('_timeout')) ?? false;
 }
 
 /** The settings that a borrow is to have, and those that its session has. */
