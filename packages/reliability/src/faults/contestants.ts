@@ -29,6 +29,8 @@ export interface Contestant {
   readonly label: string;
   readonly database: DatabaseName;
   readonly ours?: true;
+  /** Faults that cannot be staged on it. */
+  readonly without?: readonly string[];
   open(url: string, settings: Settings): Promise<Subject>;
   /** Only for a pool that promises fresh reads from replicas. */
   readonly openCluster?: (
@@ -230,7 +232,7 @@ export const CONTESTANTS: Record<string, Contestant> = {
   'pool-mariadb': ours('mariadb', 'mysql2'),
   'pool-mssql': ours('mssql', 'mssql'),
   pg: PEERS.pg,
-  'pg-reset': resetting(PEERS.pg, 'maxUses', 1),
+  'pg-reset': { ...resetting(PEERS.pg, 'maxUses', 1), without: ['killed-idle', 'lost-reply'] },
   knex: PEERS.knex,
   'postgres.js': PEERS['postgres.js'],
   mysql2: PEERS.mysql2,

@@ -31,10 +31,12 @@ const verdicts: Verdicts = {};
 
 async function work(): Promise<void> {
   for (let cell; (cell = cells.shift());) {
-    const [faultName, { needs }, name, { database, ours, openCluster }] = cell;
+    const [faultName, { needs }, name, { database, ours, openCluster, without }] = cell;
     const lacksCluster = needs === 'startReplicaSet' && openCluster === undefined;
     const { verdict, detail = '' }: Result =
-      lacksCluster || (needs !== undefined && DATABASES[database][needs] === undefined)
+      lacksCluster ||
+      without?.includes(faultName) ||
+      (needs !== undefined && DATABASES[database][needs] === undefined)
         ? { verdict: 'n/a' }
         : await runCell(faultName, name, servers.get(database)?.url ?? '');
     (verdicts[faultName] ??= {})[name] = verdict;
