@@ -84,9 +84,10 @@ export const lifecycleChecks = topic(
       for (const lease of leases) await rig.harness.sessionId(lease);
       const nested = () =>
         rig.fails('the second borrow', pool.acquire({ timeoutMs: 100 }), 'POOL_ACQUIRE_TIMEOUT');
-      const [error] = await Promise.all(times(2, nested));
+      // Either may time out first, and only that one sees both waiting.
+      const errors = await Promise.all(times(2, nested));
       assert.match(
-        String(error),
+        errors.map(String).join(),
         /waiting for a second connection/,
         'the timeout does not name its likely cause',
       );
