@@ -46,6 +46,9 @@ export async function onSite<T>(
   const server = replicaSet?.primary ?? (await database.start());
   try {
     const url = await database.createLogin(server.url, 'bank');
+    // Without this, every borrow ends in a reset, and nothing is batched or stays prepared.
+    if (layout.database === 'mysql')
+      await runAll(server.url, ['grant select on performance_schema.user_variables_by_thread to bank']);
     await runAll(url, [...bankSchema(), database.tenantRoutine.create]);
     const poolMode = layout.pgbouncer;
     // More than the pool ever grows to, so that no client of session pooling waits for good.
