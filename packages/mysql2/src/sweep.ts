@@ -5,7 +5,7 @@ import { executePacket, queryPacket } from './protocol.js';
 import type { Server } from './server.js';
 import type { StatementCache } from './statement-cache.js';
 
-/** Preparing halves the server's work for a sweep, but every reset drops the statement. */
+/** Preparing spares the server much of a sweep's work, but every reset drops the statement. */
 const RUNS_BEFORE_PREPARING = 32;
 
 interface Parts {

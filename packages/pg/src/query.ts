@@ -1,4 +1,5 @@
 import type { BatchCapability, PipeliningCapability, QueryRequest, QueryResult } from '@pool/core';
+import { isOneQuery } from '@pool/core/adapter';
 import { serialize } from 'pg-protocol';
 import type pg from 'pg';
 import { Batch } from './batch.js';
@@ -6,7 +7,6 @@ import { Call, type Done } from './call.js';
 import type { PgConnection } from './connection.js';
 import { patchingOf } from './patches.js';
 import { Run } from './run.js';
-import { isOneQuery } from './session/hints.js';
 import { Reply, toPortable } from './wire/reply.js';
 import type { RowOptions } from './wire/rows.js';
 import { isEmptyArray } from './wire/values.js';

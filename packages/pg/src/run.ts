@@ -1,11 +1,11 @@
 import { PoolError } from '@pool/core';
-import { errorField } from '@pool/core/adapter';
+import { errorField, isOneQuery } from '@pool/core/adapter';
 import { serialize } from 'pg-protocol';
 import type { Call } from './call.js';
 import { Turn } from './client-queue.js';
 import type { PgConnection } from './connection.js';
 import type { Opened } from './sender.js';
-import { isOneQuery, sessionHintsOf } from './session/hints.js';
+import { sessionHintsOf } from './session/hints.js';
 import { OWN_LOCKS } from './session/set-up.js';
 import { learnFrom, metLostScript, UNDO_BIND, wentStale, writeCall } from './statement-writer.js';
 import { Exchange } from './wire/exchange.js';

@@ -1,9 +1,9 @@
-import { errorField } from '@pool/core/adapter';
+import { errorField, isOneQuery } from '@pool/core/adapter';
 import { serialize } from 'pg-protocol';
 import type { Call } from './call.js';
 import { mayBeStaleStatement } from './errors.js';
 import type { Sender } from './sender.js';
-import { isOneQuery, sessionHintsOf } from './session/hints.js';
+import { sessionHintsOf } from './session/hints.js';
 import { affectsPlans } from './session/settings.js';
 import type { Exchange } from './wire/exchange.js';
 import type { Reply } from './wire/reply.js';

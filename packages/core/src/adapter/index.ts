@@ -3,7 +3,7 @@ export { errorField, ignore } from '../errors.js';
 export { standardDialect } from '../sql/dialect.js';
 export { hintsOf } from '../sql/hints.js';
 export { scan, type TokenType } from '../sql/scan.js';
-export { isPlainRead } from '../sql/statement.js';
+export { isOneQuery, isPlainRead } from '../sql/statement.js';
 export { words } from '../sql/vocabulary.js';
 export { detached, inCallerContext } from '../time/context.js';
 export { listenersDone, untilQuiet } from './connect-listeners.js';

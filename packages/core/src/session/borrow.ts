@@ -1,7 +1,7 @@
 import type { ConnectionStatus, QueryRequest, QueryResult, SessionSettings } from '../driver.js';
 import { ignore } from '../errors.js';
 import type { GivenSettings } from '../options.js';
-import { isPlainRead } from '../sql/statement.js';
+import { isOneQuery, isPlainRead } from '../sql/statement.js';
 import type { Borrower, HandleUse } from './borrower.js';
 import type { SessionContext } from './context.js';
 import type { Frame } from './frame.js';
@@ -100,7 +100,7 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     }
 
     const status = session.status();
-    if (!this.lazyRunner?.busy && status !== 'busy' && status !== 'streaming') {
+    if (!this.isWorking(status)) {
       this.mustFinish = false;
       this.startedInTransaction = status === 'transaction' || status === 'failed';
     }
@@ -156,8 +156,7 @@ export class ActiveBorrow implements Borrower, RunnerHost {
 
   private async sendBehindCommit(request: Request, job: { readonly answered: boolean }): Promise<unknown> {
     const { session, behindCommit } = this;
-    const { kind, single, callsUnknown } = request.statement;
-    const looksPlain = single && !callsUnknown && (kind === 'read' || kind === 'write');
+    const looksPlain = isOneQuery(request.statement) && !request.statement.callsUnknown;
     // One with limits of its own would have to be cancelled where that could hit the COMMIT.
     const goesEarly = looksPlain && request.inTransaction && request.options === undefined;
     request.values = snapshot(request.values) as Request['values'];
@@ -233,8 +232,7 @@ export class ActiveBorrow implements Borrower, RunnerHost {
     return this.runner.run(() => this.session.settle(), limits);
   }
 
-  isWorking(): boolean {
-    const status = this.status();
+  isWorking(status = this.status()): boolean {
     return this.lazyRunner?.busy === true || status === 'busy' || status === 'streaming';
   }
 
@@ -250,8 +248,8 @@ export class ActiveBorrow implements Borrower, RunnerHost {
   wantsCancel(): boolean {
     // The entry may be closed by now, so only the driver knows.
     const { entry } = this.session;
-    const status = this.context.env.driver.status?.read(entry.connection);
-    return !this.isSpared && (this.lazyRunner?.busy === true || status === 'busy' || status === 'streaming');
+    const status = this.context.env.driver.status?.read(entry.connection) ?? 'idle';
+    return !this.isSpared && this.isWorking(status);
   }
 
   onEnd(undo: () => void): void {

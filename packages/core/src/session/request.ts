@@ -4,6 +4,7 @@ import type { CallOptions } from '../options.js';
 import type { Purpose } from '../pool/waiter.js';
 import { checkCallOptions } from '../resolve-options.js';
 import type { RememberedStatement } from '../sql/statement-texts.js';
+import { isOneQuery } from '../sql/statement.js';
 import { isSql, type CompiledSql, type Sql } from '../sql/tag.js';
 import type { SessionContext } from './context.js';
 
@@ -32,11 +33,7 @@ export class Request implements QueryRequest, Purpose {
     this.statement = statement;
     this.values = values;
     this.native = native;
-    this.prepare =
-      statement.repeats &&
-      statement.single &&
-      (statement.kind === 'read' || statement.kind === 'write') &&
-      context.env.config.statementCache;
+    this.prepare = statement.repeats && isOneQuery(statement) && context.env.config.statementCache;
   }
 
   /** Call it in the caller's async context, if the request may be sent or reported from another. */

@@ -49,3 +49,8 @@ export interface Statement extends Hints {
 export function isPlainRead(hints: Hints): boolean {
   return hints.kind === 'read' && !hints.callsUnknown && !hints.changesSession && !hints.readsSession;
 }
+
+/** One query or write, which means the same inside a transaction as outside. */
+export function isOneQuery({ single, kind }: Hints): boolean {
+  return single && (kind === 'read' || kind === 'write');
+}

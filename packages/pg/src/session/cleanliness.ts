@@ -1,9 +1,10 @@
 import { PoolError, type Statement } from '@pool/core';
+import { isOneQuery } from '@pool/core/adapter';
 import type { StatementCache } from '../prepared/statement-cache.js';
 import type { Server } from '../server.js';
 import type { Exchange } from '../wire/exchange.js';
 import { mayChangeSession } from './hidden-code.js';
-import { isOneQuery, sessionHintsOf } from './hints.js';
+import { sessionHintsOf } from './hints.js';
 import { CACHED_SEQUENCES, DISCARD_SEQUENCES, USERS_STATEMENTS, type Reset } from './reset.js';
 import type { Settings } from './settings.js';
 

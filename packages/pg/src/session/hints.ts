@@ -49,8 +49,3 @@ function readHints({ text, kind, single, callsUnknown, changesSession }: Stateme
     cachesSequence: kind === 'other' && isShort && /\bcache\s+\d/i.test(text),
   };
 }
-
-/** One query or write, which means the same inside a transaction as outside. */
-export function isOneQuery({ single, kind }: Statement): boolean {
-  return single && (kind === 'read' || kind === 'write');
-}
